@@ -1,0 +1,44 @@
+# The engine: an object library for each layer, gathered in the static library oarlock_engine.
+
+# What all of the project's own C++ is compiled with.
+add_library(oarlock_options INTERFACE)
+target_include_directories(oarlock_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(oarlock_options INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
+  # g++ 12 reports these in the standard library's own code (bugs 105329 and 104165).
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-array-bounds -Wno-stringop-overflow -Wno-stringop-overread>
+  $<$<BOOL:${OARLOCK_WARNINGS_AS_ERRORS}>:-Werror>
+  -ffunction-sections -fdata-sections
+  # Results must not depend on where the compiler chooses to fuse a multiply and an add.
+  -ffp-contract=off)
+target_link_libraries(oarlock_options INTERFACE Threads::Threads)
+
+# Every object file of the engine, for libraries that must contain them all.
+set(OARLOCK_ENGINE_OBJECTS "")
+
+# A layer is every source under src/<folder>. Code that only describes a model is compiled at a lower level,
+# which halves the build and costs nothing in a run.
+function(oarlock_layer folder level)
+  string(MAKE_C_IDENTIFIER oarlock_${folder} target)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/cpu/kernels/")
+  if(NOT sources)
+    return()
+  endif()
+  add_library(${target} OBJECT ${sources})
+  target_link_libraries(${target} PRIVATE oarlock_options ${ARGN})
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:${level}>)
+  set(OARLOCK_ENGINE_OBJECTS ${OARLOCK_ENGINE_OBJECTS} $<TARGET_OBJECTS:${target}> PARENT_SCOPE)
+endfunction()
+
+oarlock_layer(base -O2 oarlock::fmt)
+oarlock_layer(formats -O2 oarlock::protozero oarlock::json)
+oarlock_layer(graph -O1)
+oarlock_layer(operators -O1 oarlock::eigen)
+oarlock_layer(passes -O1)
+oarlock_layer(backends -O2)
+oarlock_layer(runtime -O2)
+include(${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake OPTIONAL)
+
+add_library(oarlock_engine STATIC ${OARLOCK_ENGINE_OBJECTS})
+target_link_libraries(oarlock_engine PUBLIC oarlock_options)
