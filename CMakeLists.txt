@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Oarlock VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OARLOCK_BUILD_TESTS "Build the C++ tests" OFF)
+option(OARLOCK_BUILD_PYTHON "Build the Python package" OFF)
 option(OARLOCK_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -17,6 +18,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
 include(cmake/Engine.cmake)
+include(cmake/Api.cmake)
+
+if(OARLOCK_BUILD_PYTHON)
+  include(cmake/Python.cmake)
+endif()
 
 if(OARLOCK_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,99 @@
+"""The short way to run a model: load it, then call it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oarlock._core import Config, DataType, Predictor, cpu_quota
+from oarlock._errors import Error
+
+
+class LodArray(NamedTuple):
+    """Rows, and the offsets that group them into sequences: [[0, 3, 5]] is 3 rows, then 2."""
+
+    array: np.ndarray[Any, Any]
+    lod: Sequence[Sequence[int]]
+
+
+def numpy_dtype(dtype: DataType) -> np.dtype[Any]:
+    """Return the NumPy type that carries `dtype`."""
+    return np.dtype("uint16" if dtype is DataType.BFLOAT16 else dtype.name.lower())
+
+
+class Model:
+    """A loaded model, which any number of threads may call at once.
+
+    An input is an array, a LodArray, or a list, which is given the type that the model declares.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._first = Predictor(config)
+        # A call takes a predictor from here and puts it back. Both steps are atomic.
+        self._idle = [self._first]
+        self.input_names = tuple(self._first.get_input_names())
+        self.output_names = tuple(self._first.get_output_names())
+        self._positions = {name: position for position, name in enumerate(self.input_names)}
+        self._dtypes = [numpy_dtype(self._first.get_input_handle(name).type()) for name in self.input_names]
+
+    def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
+        """Return the output array, or a tuple of them if the model has several."""
+        results = self._run(inputs, named_inputs)
+        return results[0][0] if len(results) == 1 else tuple(array for array, _ in results)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, LodArray]:
+        """Return every output by name, with its LoD."""
+        results = self._run((), inputs)
+        return {name: LodArray(*result) for name, result in zip(self.output_names, results, strict=True)}
+
+    def __repr__(self) -> str:
+        return f"<oarlock.Model ({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
+
+    def _run(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> Sequence[tuple[Any, Any]]:
+        values = self._in_order(inputs, named_inputs)
+        lods: list[Sequence[Sequence[int]]] = [()] * len(values)
+        for position, value in enumerate(values):
+            if isinstance(value, LodArray):
+                values[position], lods[position] = value
+            if values[position] is not None and not isinstance(values[position], np.ndarray):
+                values[position] = np.asarray(values[position], self._dtypes[position])
+        try:
+            predictor = self._idle.pop()
+        except IndexError:
+            predictor = self._first.clone()
+        try:
+            return predictor.run_with_lod(values, lods)
+        finally:
+            self._idle.append(predictor)
+
+    def _in_order(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> list[Any]:
+        values = [*inputs, *[None] * (len(self.input_names) - len(inputs))]
+        for name, value in named_inputs.items():
+            position = self._positions.get(name)
+            if position is None:
+                raise Error(f'the model has no input "{name}"; its inputs are {list(self.input_names)}')
+            if position < len(inputs):
+                raise Error(f'the input "{name}" is given both by position and by name')
+            values[position] = value
+        return values
+
+
+def load(
+    model: str | os.PathLike[str],
+    params: str | os.PathLike[str] = "",
+    *,
+    outputs: Sequence[str] = (),
+    threads: int | None = None,
+) -> Model:
+    """Load the model at a folder, a prefix or a program file.
+
+    `params` is the weights file, where it cannot be found beside the program. `outputs` names any variables to
+    compute instead of the model's own outputs. A call uses every core that it may, or at most `threads`.
+    """
+    config = Config(model, params)
+    config.set_output_names(outputs)
+    config.set_cpu_math_library_num_threads(cpu_quota() if threads is None else threads)
+    return Model(config)

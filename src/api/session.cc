@@ -1,0 +1,112 @@
+#include "api/session.h"
+
+#include <cstdlib>
+
+#include "api/log.h"
+#include "api/settings.h"
+#include "formats/reader.h"
+
+namespace oarlock {
+namespace {
+
+Program read_configured_program(const Settings& settings) {
+  if (settings.prog_buffer) return read_program_from_memory(*settings.prog_buffer, *settings.params_buffer);
+  const std::string& model = settings.model_dir.empty() ? settings.prog_file : settings.model_dir;
+  require(!model.empty(), "the config names no model; give it a folder, or a program and its weights");
+  return read_program(model, settings.model_dir.empty() ? settings.params_file : "");
+}
+
+std::shared_ptr<const Model> load_model(const Settings& settings) {
+  const ModelOptions options{.outputs = settings.output_names,
+                             .optimize = settings.ir_optim,
+                             .reference = settings.reference_interpreter};
+  return std::make_shared<const Model>(read_configured_program(settings), options);
+}
+
+bool profile_requested_by_environment() {
+  const char* value = std::getenv("OARLOCK_PROFILE");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+}  // namespace
+
+Session::Session(const Settings& settings)
+    : Session(load_model(settings), {.threads = std::max(settings.threads, 1), .profile = settings.profile}) {
+  if (!settings.profile && !profile_requested_by_environment()) return;
+  const std::vector<std::string> ignored = ignored_settings(settings);
+  if (!ignored.empty()) log_line("these settings change nothing here: " + join(ignored, ", "));
+}
+
+Session::Session(std::shared_ptr<const Model> model, const ContextOptions& options)
+    : options_(options),
+      context_(std::move(model), options),
+      inputs_(ports(Side::kInput).size()),
+      input_slots_(inputs_.size()),
+      output_slots_(ports(Side::kOutput).size()) {}
+
+const std::vector<Port>& Session::ports(Side side) const {
+  return side == Side::kInput ? context_.model()->inputs() : context_.model()->outputs();
+}
+
+std::vector<std::string> Session::names(Side side) const {
+  std::vector<std::string> names;
+  names.reserve(ports(side).size());
+  for (const Port& port : ports(side)) names.push_back(port.name);
+  return names;
+}
+
+size_t Session::find_port(Side side, std::string_view name) const {
+  const std::vector<Port>& all = ports(side);
+  const auto found = std::ranges::find(all, name, &Port::name);
+  if (found != all.end()) return found - all.begin();
+  if (side == Side::kInput) fail("the model has no input \"{}\"; its inputs are {}", name, names(side));
+  fail("the model has no output \"{}\"; its outputs are {}, unless the config's output names choose others",
+       name, names(side));
+}
+
+void Session::run() {
+  try {
+    run(inputs_, outputs_);
+    deliver_external_outputs();
+  } catch (...) {
+    outputs_.clear();  // So that the results of an earlier run cannot pass for this one's.
+    throw;
+  }
+  for (Slot& slot : output_slots_) slot.sized_by = std::this_thread::get_id();
+}
+
+void Session::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs) {
+  const std::vector<Port>& declared = ports(Side::kInput);
+  for (size_t i = 0; i < std::min(inputs.size(), declared.size()); ++i) {
+    require(inputs[i].tensor.defined() || !declared[i].needed,
+            "the input \"{}\" has no data; set it before the run", declared[i].name);
+  }
+  context_.run(inputs, outputs);
+}
+
+void Session::deliver_external_outputs() {
+  for (size_t i = 0; i < output_slots_.size(); ++i) {
+    if (!output_slots_[i].external) continue;
+    const Tensor& memory = output_slots_[i].memory;
+    Tensor& result = outputs_[i].tensor;
+    require(result.dtype() == memory.dtype() && result.size() <= memory.size(),
+            "the output \"{}\" is {}, which does not fit the {} shared with it", ports(Side::kOutput)[i].name,
+            result, memory);
+    const Tensor delivered(result.dtype(), result.shape(), memory.buffer());
+    delivered.assign(result);
+    result = delivered;
+  }
+}
+
+std::vector<std::shared_ptr<Session>> open_pool(const Settings& settings, size_t size) {
+  require(size >= 1 && size <= kMaxPoolSize, "a pool holds 1 to {} predictors, not {}", kMaxPoolSize, size);
+  std::vector<std::shared_ptr<Session>> pool{std::make_shared<Session>(settings)};
+  while (pool.size() < size) pool.push_back(pool.front()->clone());
+  return pool;
+}
+
+void check_pool_index(size_t index, size_t size) {
+  require(index < size, "the pool has {} predictors, so there is no number {}", size, index);
+}
+
+}  // namespace oarlock

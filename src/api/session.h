@@ -1,0 +1,73 @@
+// The one predictor behind every interface: a model, a context, and the inputs and outputs between runs.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "oarlock_settings.h"
+#include "runtime/context.h"
+
+namespace oarlock {
+
+enum class Side : uint8_t { kInput, kOutput };
+
+// `ports`, `find_port` and `clone` are safe at any time. For the rest, and for the session's handles, a face
+// that lets threads share a session holds `mutex()`.
+class Session {
+ public:
+  explicit Session(const Settings& settings);
+  Session(std::shared_ptr<const Model> model, const ContextOptions& options);
+
+  std::shared_ptr<Session> clone() const { return std::make_shared<Session>(context_.model(), options_); }
+
+  const std::vector<Port>& ports(Side side) const;
+  std::vector<std::string> names(Side side) const;
+
+  // The position in `ports`. Refuses an unknown name.
+  size_t find_port(Side side, std::string_view name) const;
+
+  std::mutex& mutex() { return mutex_; }
+  Context& context() { return context_; }
+
+  // From the tensors that the handles set, to those that they read.
+  void run();
+
+  // Passes the handles by. `inputs` are in the model's order.
+  void run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs);
+
+ private:
+  friend class Handle;
+
+  // What a handle needs beside the tensor.
+  struct Slot {
+    std::optional<Shape> shape;  // Of an input, whose elements may not be set yet.
+    Tensor memory;               // Where an input lies, or where the caller wants an output.
+    bool external = false;       // `memory` is the caller's.
+    std::thread::id sized_by;    // Who last gave the tensor its shape.
+  };
+
+  void deliver_external_outputs();
+
+  ContextOptions options_;
+  Context context_;
+  std::mutex mutex_;
+  std::vector<LodTensor> inputs_, outputs_;
+  std::vector<Slot> input_slots_, output_slots_;
+};
+
+// The most predictors in a pool.
+inline constexpr size_t kMaxPoolSize = 4096;
+
+// A session and its clones.
+std::vector<std::shared_ptr<Session>> open_pool(const Settings& settings, size_t size);
+
+// Refuses an index past the pool's end.
+void check_pool_index(size_t index, size_t size);
+
+}  // namespace oarlock

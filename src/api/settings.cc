@@ -1,0 +1,167 @@
+#include "api/settings.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace oarlock {
+namespace {
+
+std::vector<NamedSetting> effective_settings(Settings& settings) {
+  return {
+      {"model_dir", &settings.model_dir},
+      {"model_file", &settings.prog_file},
+      {"params_file", &settings.params_file},
+      {"output_names", &settings.output_names},
+      {"cpu_math_thread", &settings.threads},
+      {"ir_optim", &settings.ir_optim},
+      {"reference_interpreter", &settings.reference_interpreter},
+      {"enable_profile", &settings.profile},
+      {"specify_input_name", &settings.specify_input_name},
+  };
+}
+
+std::vector<NamedSetting> remembered_settings(Settings& settings) {
+  Settings::Tuning& tuning = settings.tuning;
+  Settings::OneDnn& onednn = settings.onednn;
+  Settings::Gpu& gpu = settings.gpu;
+  Settings::TensorRt& tensorrt = settings.tensorrt;
+  PassLists& passes = settings.passes.lists();
+  return {
+      {"memory_optim", &tuning.memory_optim},
+      {"use_feed_fetch_ops", &tuning.feed_fetch_ops},
+      {"use_fc_padding", &tuning.fc_padding},
+      {"enable_log", &tuning.glog_info},
+      {"ir_debug", &tuning.ir_debug},
+      {"new_ir", &tuning.new_ir},
+      {"new_executor", &tuning.new_executor},
+      {"cinn", &tuning.cinn},
+      {"optimization_level", &tuning.optimization_level},
+      {"save_optimized_model", &tuning.save_optim_model},
+      {"use_optimized_model", &tuning.use_optimized_model},
+      {"optim_cache_dir", &tuning.optim_cache_dir},
+      {"onnxruntime", &tuning.onnxruntime},
+      {"ort_optimization", &tuning.ort_optimization},
+      {"openvino", &tuning.openvino},
+      {"anakin", &tuning.anakin},
+      {"lite", &tuning.lite},
+      {"valid", &tuning.valid},
+      {"custom_passes", &tuning.custom_passes},
+      {"added_passes", &passes.added},
+      {"deleted_passes", &passes.deleted},
+      {"analysis_passes", &passes.analysis},
+      {"debug_passes", &passes.debug},
+      {"enable_mkldnn", &onednn.enabled},
+      {"mkldnn_cache_capacity", &onednn.cache_capacity},
+      {"mkldnn_bfloat16", &onednn.bfloat16},
+      {"mkldnn_int8", &onednn.int8},
+      {"mkldnn_fc_passes", &onednn.fc_passes},
+      {"mkldnn_ops", &onednn.ops},
+      {"mkldnn_bfloat16_ops", &onednn.bfloat16_ops},
+      {"mkldnn_int8_ops", &onednn.int8_ops},
+      {"gpu_requested", &gpu.requested},
+      {"gpu_device_id", &gpu.device_id},
+      {"gpu_memory_pool_mb", &gpu.memory_pool_mb},
+      {"gpu_precision", &gpu.precision},
+      {"gpu_cudnn", &gpu.cudnn},
+      {"gpu_cutlass", &gpu.cutlass},
+      {"gpu_multi_stream", &gpu.multi_stream},
+      {"gpu_low_precision_io", &gpu.low_precision_io},
+      {"gpu_float32_ops", &gpu.float32_ops},
+      {"gpu_mixed_precision_ops", &gpu.mixed_precision_ops},
+      {"tensorrt_requested", &tensorrt.requested},
+      {"tensorrt_workspace_size", &tensorrt.workspace_size},
+      {"tensorrt_max_batch_size", &tensorrt.max_batch_size},
+      {"tensorrt_min_subgraph_size", &tensorrt.min_subgraph_size},
+      {"tensorrt_precision", &tensorrt.precision},
+      {"tensorrt_use_static", &tensorrt.use_static},
+      {"tensorrt_use_calib_mode", &tensorrt.use_calib_mode},
+      {"tensorrt_use_cuda_graph", &tensorrt.use_cuda_graph},
+      {"tensorrt_min_shapes", &tensorrt.min_shapes},
+      {"tensorrt_max_shapes", &tensorrt.max_shapes},
+      {"tensorrt_optim_shapes", &tensorrt.optim_shapes},
+      {"tensorrt_shape_range_path", &tensorrt.shape_range_path},
+      {"tensorrt_collect_shape_ranges", &tensorrt.collect_shape_ranges},
+      {"tensorrt_tuned_shapes", &tensorrt.tuned_shapes},
+      {"tensorrt_build_at_runtime", &tensorrt.build_at_runtime},
+      {"tensorrt_disabled_ops", &tensorrt.disabled_ops},
+      {"tensorrt_disabled_variables", &tensorrt.disabled_variables},
+      {"tensorrt_marked_outputs", &tensorrt.marked_outputs},
+      {"tensorrt_memory_sharing", &tensorrt.memory_sharing},
+      {"tensorrt_varseqlen", &tensorrt.varseqlen},
+      {"tensorrt_dla_core", &tensorrt.dla_core},
+      {"tensorrt_inspector", &tensorrt.inspector},
+      {"tensorrt_explicit_quantization", &tensorrt.explicit_quantization},
+      {"tensorrt_optimization_level", &tensorrt.optimization_level},
+      {"other_device", &settings.other_device},
+      {"other_device_id", &settings.other_device_id},
+      {"xpu_device_id", &settings.xpu.device_id},
+      {"xpu_l3_size", &settings.xpu.l3_size},
+  };
+}
+
+template <class T>
+std::string value_text(const T& value) {
+  return to_text(value);
+}
+
+std::string value_text(bool value) { return value ? "true" : "false"; }
+
+std::string value_text(Precision precision) {
+  constexpr std::array kNames{"float32", "int8", "float16", "bfloat16"};
+  const auto index = static_cast<size_t>(precision);
+  return index < kNames.size() ? kNames[index] : "unknown";
+}
+
+std::string value_text(const NameSet& names) {
+  NameList sorted(names.begin(), names.end());
+  std::ranges::sort(sorted);
+  return to_text(sorted);
+}
+
+std::string value_text(const NamedShapes& shapes) {
+  NameList entries;
+  for (const auto& [name, shape] : shapes) entries.push_back(format("{}:{}", name, shape));
+  return to_text(entries);
+}
+
+std::string value_text(const NamedSetting& setting) {
+  return std::visit([](const auto* value) { return value_text(*value); }, setting.value);
+}
+
+std::string row(std::string_view name, std::string_view value) { return format("  {:<32}{}\n", name, value); }
+
+}  // namespace
+
+std::vector<NamedSetting> named_settings(Settings& settings) {
+  std::vector<NamedSetting> all = effective_settings(settings);
+  std::ranges::copy(remembered_settings(settings), std::back_inserter(all));
+  return all;
+}
+
+std::string summarize(Settings settings) {
+  std::string table = "In effect:\n";
+  for (const NamedSetting& setting : effective_settings(settings))
+    table += row(setting.name, value_text(setting));
+  table += row("model_from_memory", value_text(settings.prog_buffer != nullptr));
+  table += row("use_gpu", value_text(false));
+  table += "Only remembered:\n";
+  for (const NamedSetting& setting : remembered_settings(settings))
+    table += row(setting.name, value_text(setting));
+  return table;
+}
+
+std::vector<std::string> ignored_settings(Settings settings) {
+  Settings untouched;
+  const std::vector<NamedSetting> defaults = remembered_settings(untouched);
+  const std::vector<NamedSetting> actual = remembered_settings(settings);
+  std::vector<std::string> ignored;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const std::string value = value_text(actual[i]);
+    if (value != value_text(defaults[i])) ignored.push_back(format("{}={}", actual[i].name, value));
+  }
+  return ignored;
+}
+
+}  // namespace oarlock

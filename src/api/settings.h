@@ -1,0 +1,27 @@
+// The settings by name, for summaries and pickles.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "oarlock_settings.h"
+
+namespace oarlock {
+
+struct NamedSetting {
+  const char* name;
+  std::variant<bool*, int*, int64_t*, uint64_t*, Precision*, std::string*, NameList*, NameSet*, NamedShapes*>
+      value;
+};
+
+// All but the model's buffers and the pointers to devices.
+std::vector<NamedSetting> named_settings(Settings& settings);
+
+// A line for each setting.
+std::string summarize(Settings settings);
+
+// "name=value" for each setting that was changed and has no effect.
+std::vector<std::string> ignored_settings(Settings settings);
+
+}  // namespace oarlock
