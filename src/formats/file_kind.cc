@@ -13,11 +13,24 @@ bool has_at(std::string_view head, size_t offset, std::string_view bytes) {
   return offset <= head.size() && head.substr(offset).starts_with(bytes);
 }
 
-// Field 1, a block, and after its length the block's own field 1: index 0.
-bool is_program_desc(std::string_view head) {
-  size_t last_length_byte = 1;
-  while (last_length_byte < head.size() && (head[last_length_byte] & 0x80) != 0) ++last_length_byte;
-  return head.starts_with('\x0a') && has_at(head, last_length_byte + 1, "\x08\x00"sv);
+// What follows the tag and the length of the field that `head` starts with; nothing if it has another tag.
+std::string_view inside_field(std::string_view head, char tag) {
+  if (!head.starts_with(tag)) return {};
+  size_t end = 1;
+  while (end < head.size() && (head[end] & 0x80) != 0) ++end;
+  return head.substr(std::min(end + 1, head.size()));
+}
+
+// Field 1, a block, whose own field 1 is its index: 0.
+bool is_program_desc(std::string_view head) { return inside_field(head, '\x0a').starts_with("\x08\x00"sv); }
+
+// Perhaps field 1, the graph's name. Then field 2, a node, whose own field 1 is its name.
+bool is_anakin(std::string_view head) {
+  if (const std::string_view name = inside_field(head, '\x0a'); !name.empty()) {
+    const size_t length = (head[1] & 0x7f) + ((head[1] & 0x80) != 0 ? static_cast<uint8_t>(head[2]) << 7 : 0);
+    head = name.substr(std::min(length, name.size()));
+  }
+  return inside_field(head, '\x12').starts_with('\x0a');
 }
 
 // Field 1, a small IR version, and then the producer, the domain, the model's version or the graph.
@@ -49,6 +62,8 @@ Description describe(FileKind kind) {
       return {"a Paddle program", kOrder};
     case FileKind::kJson:
       return {"JSON, such as a Paddle 3 program or a server's error message", kOrder};
+    case FileKind::kAnakin:
+      return {"an Anakin model", "it holds its own weights, so give it alone, as the program"};
     case FileKind::kWeights:
       return {"a weights file", kOrder};
     case FileKind::kEmpty:
@@ -87,6 +102,7 @@ FileKind file_kind(std::string_view head) {
   if (head.empty()) return FileKind::kEmpty;
   if (head.starts_with("\0\0\0\0"sv)) return FileKind::kWeights;
   if (is_program_desc(head)) return FileKind::kProgramDesc;
+  if (is_anakin(head)) return FileKind::kAnakin;
   if (has_at(head, 257, "ustar")) return FileKind::kTar;
   if (first_visible(head) == '{') return FileKind::kJson;
   if (first_visible(head) == '<') return FileKind::kWebPage;

@@ -9,6 +9,7 @@ namespace oarlock {
 enum class FileKind : uint8_t {
   kProgramDesc,
   kJson,
+  kAnakin,
   kWeights,
 
   // Files that people pass by accident.

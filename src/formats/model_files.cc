@@ -11,6 +11,8 @@ namespace {
 
 using Path = std::filesystem::path;
 
+constexpr const char* kAnakinSuffix = ".anakin.bin";
+
 std::vector<Path> entries_of(const Path& folder) {
   std::vector<Path> entries;
   std::error_code error;
@@ -33,7 +35,7 @@ std::string list_names(const std::vector<Path>& paths) {
 }
 
 std::optional<Path> program_with_prefix(const Path& prefix) {
-  for (const char* suffix : {".json", ".pdmodel"}) {
+  for (const char* suffix : {".json", ".pdmodel", kAnakinSuffix}) {
     Path program = Path(prefix).concat(suffix);
     if (is_file(program)) return program;
   }
@@ -55,7 +57,8 @@ bool is_program(const Path& file) {
     const Path twin = Path(file).replace_extension(".json");
     return !is_file(twin) || !is_pir_program(twin);
   }
-  return file.filename() == "__model__" || file.filename() == "model" || is_pir_program(file);
+  const std::string name = file.filename().string();
+  return name == "__model__" || name == "model" || name.ends_with(kAnakinSuffix) || is_pir_program(file);
 }
 
 std::vector<Path> programs_in(const Path& folder) {

@@ -34,9 +34,11 @@ class Field {
     for (const int64_t value : take(WireType::length_delimited).get_packed_int64()) values.push_back(value);
   }
 
-  void append_float32s(std::vector<double>& values) {
+  template <class Real>
+  void append_float32s(std::vector<Real>& values) {
     if (!is_packed()) return values.push_back(float32());
-    for (const float value : take(WireType::length_delimited).get_packed_float()) values.push_back(value);
+    const auto packed = take(WireType::length_delimited).get_packed_float();
+    values.insert(values.end(), packed.begin(), packed.end());
   }
 
   void append_float64s(std::vector<double>& values) {

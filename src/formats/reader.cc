@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/anakin.h"
 #include "formats/file_kind.h"
 #include "formats/legacy.h"
 #include "formats/model_files.h"
@@ -13,22 +14,32 @@
 namespace oarlock {
 namespace {
 
-// A program whose parameters have no weights yet.
+// A program, and those of its parameters whose weights lie in other files.
 struct Skeleton {
   Program program;
   std::vector<VariableId> parameters;
 };
 
+Draft read_draft(const ByteSource& source) {
+  const auto bytes = [&] {
+    require_within(source.size(), kMaxProgramBytes, "bytes in its program");
+    return source.read(0, source.size());
+  };
+  const FileKind kind = file_kind(source.head());
+  if (kind == FileKind::kProgramDesc) return read_legacy_draft(bytes());
+  if (kind == FileKind::kJson) return read_pir_draft(bytes());
+  if (kind == FileKind::kAnakin) return read_anakin_draft(bytes());
+  refuse_file(kind, "a program");
+}
+
 Skeleton read_skeleton(const ByteSource& source) {
   return at_place([&] { return source.name(); },
                   [&] {
-                    const FileKind kind = file_kind(source.head());
-                    if (kind != FileKind::kProgramDesc && kind != FileKind::kJson)
-                      refuse_file(kind, "a program");
-                    require_within(source.size(), kMaxProgramBytes, "bytes in its program");
-                    const std::string bytes = source.read(0, source.size());
-                    Draft draft = kind == FileKind::kJson ? read_pir_draft(bytes) : read_legacy_draft(bytes);
+                    Draft draft = read_draft(source);
                     std::vector<VariableId> parameters = draft.parameters;
+                    std::erase_if(parameters, [&](VariableId id) {
+                      return draft.program.variables[id].weight != nullptr;
+                    });
                     return Skeleton{to_single_assignment(std::move(draft)), std::move(parameters)};
                   });
 }

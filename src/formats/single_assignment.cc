@@ -91,6 +91,7 @@ class Renamer {
       require_within(std::ssize(variables_) + 1, kMaxVariables, "assignments");
       value = static_cast<VariableId>(variables_.size());
       variables_.push_back(variables_[name]);
+      variables_.back().weight = nullptr;
     }
     was_assigned_[name] = true;
     set(name, value);

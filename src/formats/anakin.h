@@ -1,0 +1,13 @@
+// Reads Anakin's models (.anakin.bin), versions 0.1 to 1.1.
+#pragma once
+
+#include "formats/draft.h"
+
+namespace oarlock {
+
+// The variables have their nodes' names, and the parameters have their weights already. An operator's weights
+// follow its operands, in slots named after their attributes ("weight_1"). No Input, Output, Split or fused
+// node remains.
+Draft read_anakin_draft(std::string_view bytes);
+
+}  // namespace oarlock
