@@ -1,6 +1,8 @@
 #include "formats/pir.h"
 
+#include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "formats/model_limits.h"
 #include "formats/pir_values.h"
@@ -51,17 +53,23 @@ class PirReader {
   using Value = std::vector<VariableId>;
 
   Block read_block(const Json& json) {
-    require_within(++depth_, kMaxNesting, "blocks inside one another");
+    ++depth_;
     Block block;
     for (const Json& argument : items(json, "args")) block.arguments.push_back(only(define(argument, "#")));
+    read_operators(json, block);
+    --depth_;
+    return block;
+  }
+
+  void read_operators(const Json& json, Block& block) {
+    require_within(++nesting_, kMaxNesting, "blocks inside one another");
     const std::span<const Json> ops = items(json, "ops");
     require_within(std::ssize(ops), kMaxOperations, "operators");
     for (const Json& op : ops) {
       const std::string_view tag = tag_of(op);
       at_place([&] { return format("operator {}", tag); }, [&] { read_operator(tag, op, block); });
     }
-    --depth_;
-    return block;
+    --nesting_;
   }
 
   void read_operator(std::string_view tag, const Json& op, Block& block) {
@@ -72,6 +80,7 @@ class PirReader {
     if (tag == "0.shadow_output") return;  // It only names a value.
     if (tag == "1.data" || tag == "1.feed") return read_input(tag, op);
     if (tag == "1.fetch") return read_output(op, block);
+    if (tag == "1.pylayer") return read_pylayer(op, block);
     if (tag == "2.yield") {
       block.yields = tensors(items(op, "I"));
       return;
@@ -123,6 +132,16 @@ class PirReader {
                                    ? has_blocks(1, count, count + 1) && rest.size() == count
                                    : has_blocks(0, 0, 0) && count == 1;
     require(is_consistent, "its operands, blocks and {} results do not agree in number", count);
+  }
+
+  // A layer with a gradient of its own. Only its forward block matters, and that is inlined.
+  void read_pylayer(const Json& op, Block& block) {
+    read_operators(only_block(item(member(op, "regions"), 0)), block);
+    const Value yields = std::exchange(block.yields, {});
+    const std::span<const Json> results = items(op, "O");
+    require(yields.size() == results.size(), "it yields {} values for {} results", yields.size(),
+            results.size());
+    for (size_t i = 0; i < yields.size(); ++i) draft_.bind(block, only(define(results[i])), yields[i]);
   }
 
   void read_parameter(const Json& op) {
@@ -227,6 +246,7 @@ class PirReader {
 
   Draft draft_;
   int depth_ = -1;
+  int nesting_ = -1;  // Counts inlined blocks too.
   std::unordered_map<int64_t, Value> values_{{0, {}}};
   std::unordered_map<std::string, VariableId> parameters_;
   std::vector<Port> inputs_, outputs_;

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 # Tests of the layers below the public API, in one program.
 file(GLOB_RECURSE engine_tests CONFIGURE_DEPENDS engine/*.cc)
 add_executable(engine_tests ${engine_tests})
-target_link_libraries(engine_tests PRIVATE oarlock_engine GTest::gmock GTest::gtest_main)
+target_link_libraries(engine_tests PRIVATE oarlock_engine oarlock::protozero GTest::gmock GTest::gtest_main)
 target_include_directories(engine_tests PRIVATE engine)
 target_compile_options(engine_tests PRIVATE -O0)
 target_compile_definitions(engine_tests PRIVATE OARLOCK_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
