@@ -1,0 +1,73 @@
+#include "graph/strided.h"
+
+namespace oarlock {
+namespace {
+
+using core::Strided;
+
+Strided compose(const Strided& inner, const Strided& outer) {
+  Strided result{inner.starts, {}};
+  for (size_t axis = 0; axis < inner.axes.size(); ++axis) {
+    const Strided::Axis& through = inner.axes[axis];
+    if (through.source == Strided::kRepeat) continue;
+    result.starts[through.source] = result.starts[through.source] + outer.starts[axis] * through.step;
+  }
+  for (const Strided::Axis& axis : outer.axes) {
+    const Strided::Axis through = axis.source == Strided::kRepeat ? axis : inner.axes[axis.source];
+    result.axes.push_back({through.source, checked_multiply(through.step, axis.step)});
+  }
+  return result;
+}
+
+bool is_identity(const Strided& view, const Dims& from, const Dims& to) {
+  if (!same(from, to)) return false;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if (!to[axis].is(1) && (view.axes[axis].source != static_cast<int>(axis) || view.axes[axis].step != 1)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Strided identity_view(int rank) {
+  Strided view{Dims(rank), {}};
+  for (int axis = 0; axis < rank; ++axis) view.axes.push_back({axis, 1});
+  return view;
+}
+
+Value strided(const Value& x, Strided view, const Dims& shape) {
+  if (is_identity(view, x.shape(), shape)) return x;
+  if (const auto* inner = x.node().as<Strided>())
+    return strided(x.node().inputs[0], compose(*inner, view), shape);
+  return make_value(std::move(view), {x}, {x.dtype(), shape});
+}
+
+ViewLayout layout_of(const Strided& view, const Shape& input, const Extents& extents) {
+  const Shape strides = contiguous_strides(input);
+  ViewLayout layout;
+  for (size_t axis = 0; axis < input.size(); ++axis)
+    layout.offset += extents(view.starts[axis]) * strides[axis];
+  for (const Strided::Axis& axis : view.axes) {
+    layout.strides.push_back(axis.source == Strided::kRepeat ? 0 : strides[axis.source] * axis.step);
+  }
+  return layout;
+}
+
+ViewLayout layout_of(const core::Update& region, const Shape& input, const Extents& extents) {
+  Strided view{region.starts, {}};
+  for (const int64_t step : region.steps) view.axes.push_back({static_cast<int>(view.axes.size()), step});
+  return layout_of(view, input, extents);
+}
+
+Shape broadcast_strides(const Shape& shape, size_t rank) {
+  Shape strides = contiguous_strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 0;
+  }
+  strides.insert(strides.begin(), rank - shape.size(), 0);
+  return strides;
+}
+
+}  // namespace oarlock
