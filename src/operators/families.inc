@@ -1,0 +1,2 @@
+// The families of operators. FAMILY(name) is a file with one function, `add_name_operators(OperatorTable&)`.
+FAMILY(activation)

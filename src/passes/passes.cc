@@ -1,0 +1,7 @@
+#include "passes/passes.h"
+
+namespace oarlock {
+
+Values run_passes(const Values& outputs, bool /*optimize*/) { return fold_constants(outputs); }
+
+}  // namespace oarlock

@@ -1,0 +1,106 @@
+#include "runtime/context.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/platform.h"
+#include "base/thread_pool.h"
+#include "runtime/executor.h"
+
+namespace oarlock {
+namespace {
+
+int environment_number(const char* name, int fallback) {
+  const char* set = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  const std::string_view text = set != nullptr ? set : "";
+  if (text.empty()) return fallback;
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  require(error == std::errc() && end == text.end() && number >= 0, "{}={} is not a whole number", name,
+          text);
+  return number;
+}
+
+void check_input(const Port& port, const LodTensor& input) {
+  if (!input.tensor.defined()) {
+    require(!port.needed, "the input \"{}\" has no data; set it before running", port.name);
+    return;
+  }
+  require(input.tensor.dtype() == port.dtype, "the input \"{}\" is {}, but the model takes {}", port.name,
+          input.tensor.dtype(), port.dtype);
+  at_place([&] { return format("the input \"{}\"", port.name); },
+           [&] { check_lod(input.lod, input.tensor.shape()); });
+}
+
+// Declared shapes are not enforced, but a departure from one is the likely cause of a failed run.
+std::string departures(const std::vector<Port>& ports, std::span<const LodTensor> inputs) {
+  std::string notes;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Shape& given = inputs[i].tensor.shape();
+    const auto fits = [](int64_t extent, int64_t declared) { return declared < 0 || extent == declared; };
+    if (!inputs[i].tensor.defined() || std::ranges::equal(given, ports[i].shape, fits)) continue;
+    notes += format(" (the input \"{}\" has the shape {}; the model declares {})", ports[i].name, given,
+                    ports[i].shape);
+  }
+  return notes;
+}
+
+}  // namespace
+
+Context::Context(std::shared_ptr<const Model> model, const ContextOptions& options)
+    : model_(std::move(model)), executor_(std::make_unique<Executor>(model_->plan())) {
+  Workspace& workspace = executor_->workspace;
+  workspace.threads = std::clamp(environment_number("OARLOCK_THREADS", options.threads), 1,
+                                 std::min(cpu_quota(), kMaxThreads));
+  if (options.profile || environment_number("OARLOCK_PROFILE", 0) != 0)
+    workspace.profile = &executor_->profile;
+}
+
+Context::~Context() {
+  try {
+    if (!executor_->profile.steps().empty()) std::fputs(to_text(take_profile()).c_str(), stderr);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // Without memory for the report there is no report.
+  }
+}
+
+int Context::threads() const { return executor_->workspace.threads; }
+
+void Context::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs) {
+  outputs.clear();
+  const std::vector<Port>& ports = model_->inputs();
+  require(inputs.size() == ports.size(), "the model takes {} inputs, but {} were given", ports.size(),
+          inputs.size());
+  for (size_t i = 0; i < ports.size(); ++i) check_input(ports[i], inputs[i]);
+  try {
+    executor_->run(inputs, outputs);
+  } catch (const Error& error) {
+    outputs.clear();
+    throw Error(error.kind(), error.what() + departures(ports, inputs));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Tensor& tensor = outputs[i].tensor;
+    // Arithmetic on halves is done in float32, and rounded here.
+    const DType declared = model_->outputs()[i].dtype;
+    const DType dtype = is_half(declared) && tensor.dtype() == DType::kFloat32 ? declared : tensor.dtype();
+    if (dtype == tensor.dtype() && tensor.is_sole_owner()) continue;
+    const Tensor own = new_tensor(dtype, tensor.shape());
+    own.assign(tensor);
+    tensor = own;
+  }
+}
+
+Tensor Context::new_tensor(DType dtype, Shape shape) {
+  Buffer buffer = executor_->workspace.pool.take(byte_size(dtype, shape));
+  return {dtype, std::move(shape), std::move(buffer)};
+}
+
+int64_t Context::shrink() {
+  return executor_->workspace.release_arena() + executor_->workspace.pool.release();
+}
+
+Profile Context::take_profile() { return std::exchange(executor_->profile, {}); }
+
+}  // namespace oarlock
