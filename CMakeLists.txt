@@ -19,6 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/Dependencies.cmake)
 include(cmake/Engine.cmake)
 include(cmake/Api.cmake)
+include(cmake/Install.cmake)
 
 if(OARLOCK_BUILD_PYTHON)
   include(cmake/Python.cmake)

@@ -8,3 +8,42 @@ file(GLOB api_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cc)
 add_library(oarlock_api OBJECT ${api_sources})
 target_compile_options(oarlock_api PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
 target_link_libraries(oarlock_api PUBLIC oarlock_api_options)
+
+# One library serves the C++ and C APIs of every generation. Paddle's other names for it are links.
+file(GLOB face_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/cpp/*.cc ${PROJECT_SOURCE_DIR}/src/api/c/*.cc)
+add_library(oarlock_faces OBJECT ${face_sources})
+target_compile_options(oarlock_faces PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+target_link_libraries(oarlock_faces PRIVATE oarlock_api_options)
+
+function(oarlock_library target kind)
+  add_library(${target} ${kind}
+    $<TARGET_OBJECTS:oarlock_faces> $<TARGET_OBJECTS:oarlock_api> ${OARLOCK_ENGINE_OBJECTS})
+  add_library(Oarlock::${target} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME paddle_inference)
+  target_include_directories(${target} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+  target_link_libraries(${target} PUBLIC Threads::Threads)
+endfunction()
+
+oarlock_library(paddle_inference SHARED)
+oarlock_library(paddle_inference_static STATIC)
+
+set(api_exports ${PROJECT_SOURCE_DIR}/src/api/exports.map)
+target_link_options(paddle_inference PRIVATE LINKER:--version-script=${api_exports},--gc-sections)
+set_target_properties(paddle_inference PROPERTIES LINK_DEPENDS ${api_exports})
+
+set(OARLOCK_LIBRARY_ALIASES paddle_fluid paddle_inference_c)
+foreach(alias ${OARLOCK_LIBRARY_ALIASES})
+  add_library(Oarlock::${alias} ALIAS paddle_inference)
+  foreach(suffix so a)
+    file(CREATE_LINK libpaddle_inference.${suffix} ${PROJECT_BINARY_DIR}/lib${alias}.${suffix} SYMBOLIC)
+  endforeach()
+endforeach()
+
+# The command.
+file(GLOB cli_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cli/*.cc)
+add_executable(oarlock_cli ${cli_sources})
+target_compile_options(oarlock_cli PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+target_link_libraries(oarlock_cli PRIVATE oarlock_api oarlock_engine oarlock::cli11)
+target_link_options(oarlock_cli PRIVATE LINKER:--gc-sections)
+set_target_properties(oarlock_cli PROPERTIES OUTPUT_NAME oarlock)

@@ -24,4 +24,10 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS oarlock_python LIBRARY DESTINATION oarlock COMPONENT wheel)
+  install(TARGETS oarlock_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 endif()
+
+add_custom_target(oarlock_stub
+  COMMAND ${Python_EXECUTABLE} -m nanobind.stubgen -q -i ${PROJECT_BINARY_DIR}/python -m oarlock._core
+    -o ${PROJECT_SOURCE_DIR}/python/oarlock/_core.pyi
+  DEPENDS oarlock_python)

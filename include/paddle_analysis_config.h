@@ -149,6 +149,8 @@ struct PD_INFER_DECL AnalysisConfig {
   bool mkldnn_bfloat16_enabled() const { return onednn_bfloat16_enabled(); }
   void EnableMkldnnInt8(const oarlock::NameSet& ops = {}) { EnableOnednnInt8(ops); }
   bool mkldnn_int8_enabled() const { return onednn_int8_enabled(); }
+  void EnableMkldnnQuantizer() { EnableOnednnInt8(); }
+  bool mkldnn_quantizer_enabled() const { return onednn_int8_enabled(); }
   void DisableMkldnnFcPasses() { DisableOnednnFcPasses(); }
   bool mkldnn_fc_passes_disabled() const { return onednn_fc_passes_disabled(); }
 

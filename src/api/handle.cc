@@ -98,12 +98,14 @@ void Handle::note_size(int64_t size) {
   seen_by_ = std::this_thread::get_id();
 }
 
+bool is_aligned(DType dtype, const void* data) {
+  return reinterpret_cast<uintptr_t>(data) % (size_of(dtype) / (is_complex(dtype) ? 2 : 1)) == 0;
+}
+
 Tensor borrow_checked(DType dtype, Shape shape, const void* data) {
   require(byte_size(dtype, shape) == 0 || data != nullptr, "the data for the shape {} is a null pointer",
           shape);
-  const int64_t alignment = size_of(dtype) / (is_complex(dtype) ? 2 : 1);
-  require(reinterpret_cast<uintptr_t>(data) % alignment == 0, "{} data must be aligned to {} bytes", dtype,
-          alignment);
+  require(is_aligned(dtype, data), "the data is not aligned for {}; copy it instead", dtype);
   return Tensor::borrow(dtype, std::move(shape), data);
 }
 

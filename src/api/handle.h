@@ -56,6 +56,8 @@ class Handle {
   std::thread::id seen_by_;
 };
 
+bool is_aligned(DType dtype, const void* data);
+
 // A view of the caller's memory. Refuses a null or misaligned pointer.
 Tensor borrow_checked(DType dtype, Shape shape, const void* data);
 

@@ -1,0 +1,73 @@
+// The `oarlock` command's flags. It exits with 1 if the work fails, and with 2 if the command line is wrong.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+
+#include "api/log.h"
+#include "base/platform.h"
+#include "cli/commands.h"
+
+namespace oarlock {
+namespace {
+
+void add_model_flags(CLI::App& command, Settings& settings) {
+  settings.threads = cpu_quota();
+  command.add_option("model", settings.prog_file, "A folder, a prefix or a program file")
+      ->required()
+      ->type_name("PATH");
+  command.add_option("--params", settings.params_file, "The weights, if they are not beside the program")
+      ->type_name("FILE");
+  command
+      .add_option("--fetch", settings.output_names, "A variable to compute instead of the model's outputs")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  command.add_option("--threads", settings.threads, "The most threads to use (default: every core)")
+      ->check(CLI::Range(1, INT32_MAX).description(""));
+  command.add_flag("--reference", settings.reference_interpreter, "Use plain loops, not the tuned kernels");
+  command.add_flag("--profile", settings.profile, "Print the time of each step");
+}
+
+void add_input_flags(CLI::App& command, InputOptions& inputs) {
+  command.add_option("-i,--input", inputs.files, "An input; without NAME=, the next in the model's order")
+      ->allow_extra_args(false)
+      ->type_name("NAME=FILE.npy");
+  command.add_option("--lod", inputs.lods, "An input's sequence offsets; repeat it for each further level")
+      ->allow_extra_args(false)
+      ->type_name("NAME=0,5,12");
+}
+
+void add_run(CLI::App& app) {
+  const auto options = std::make_shared<RunOptions>();
+  CLI::App& command = *app.add_subcommand("run", "Run a model once, and summarise its outputs");
+  add_model_flags(command, options->settings);
+  add_input_flags(command, options->inputs);
+  command.add_option("-o,--output", options->output_folder, "Save the outputs there as 0.npy, 1.npy...")
+      ->type_name("DIR");
+  command.callback([options] { run_command(*options); });
+}
+
+int run_program(int argc, char** argv) {
+  CLI::App app("Runs PaddlePaddle models.", "oarlock");
+  app.set_version_flag("--version", "oarlock " OARLOCK_VERSION);
+  app.require_subcommand(1);
+  add_run(app);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  require(std::cout.flush().good(), "the standard output cannot be written");
+  return 0;
+}
+
+}  // namespace
+}  // namespace oarlock
+
+int main(int argc, char** argv) {
+  try {
+    return oarlock::run_program(argc, argv);
+  } catch (const std::exception& error) {
+    oarlock::log_line(error.what());
+    return 1;
+  }
+}
