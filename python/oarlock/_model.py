@@ -90,8 +90,8 @@ def load(
 ) -> Model:
     """Load the model at a folder, a prefix or a program file.
 
-    `params` is the weights file, where it cannot be found beside the program. `outputs` names any variables to
-    compute instead of the model's own outputs. A call uses every core that it may, or at most `threads`.
+    `params` is the weights file, if it is not beside the program. `outputs` names any variables to compute
+    instead of the model's own outputs. A call uses every core that it may, or at most `threads`.
     """
     config = Config(model, params)
     config.set_output_names(outputs)

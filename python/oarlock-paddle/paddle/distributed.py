@@ -1,0 +1,9 @@
+"""One process, of rank 0."""
+
+
+def get_rank() -> int:
+    return 0
+
+
+def get_world_size() -> int:
+    return 1

@@ -1,0 +1,1 @@
+"""Programs import this with their training code."""
