@@ -8,3 +8,5 @@ target_include_directories(engine_tests PRIVATE engine)
 target_compile_options(engine_tests PRIVATE -O0)
 target_compile_definitions(engine_tests PRIVATE OARLOCK_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 add_test(NAME engine COMMAND engine_tests)
+
+add_subdirectory(api)
