@@ -1,10 +1,16 @@
 // Checked access to a JSON document: a value of the wrong kind is an Error.
 #pragma once
 
+// RapidJSON 1.1.0 adds to the null pointer of an empty stack, only to learn that the stack must grow.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("pointer-overflow"))), apply_to = function)
+#endif
 #include <rapidjson/document.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string_view>
 
