@@ -23,6 +23,16 @@ bool takes_sequences(const AnakinGraph& graph) {
                                  has("Gru") || has("CrfDecoding"));
 }
 
+std::vector<Slot> positional_inputs(const std::vector<VariableId>& operands,
+                                    const std::vector<Slot>& weights) {
+  std::vector<Slot> inputs{{"", operands}};
+  for (const char* name : {"weight_1", "weight_2", "weight_3"}) {
+    const auto weight = std::ranges::find(weights, name, &Slot::name);
+    inputs.push_back(weight == weights.end() ? Slot{name} : *weight);
+  }
+  return inputs;
+}
+
 class AnakinReader {
  public:
   explicit AnakinReader(std::string_view bytes)
@@ -140,7 +150,7 @@ class AnakinReader {
     for (const auto& [attribute, weight] : results.weights)
       fused.inputs.push_back({std::string(attribute), {weight}});
     for (Operation& operation : unfuse_anakin_node(std::move(fused))) {
-      operation.inputs.insert(operation.inputs.begin(), {"", operands});
+      operation.inputs = positional_inputs(operands, operation.inputs);
       operands = declare_results(node, results);
       operation.outputs = {{"", operands}};
       draft_.append(draft_.program.main, std::move(operation));

@@ -5,9 +5,8 @@
 
 namespace oarlock {
 
-// The variables have their nodes' names, and the parameters have their weights already. An operator's weights
-// follow its operands, in slots named after their attributes ("weight_1"). No Input, Output, Split or fused
-// node remains.
+// The variables have their nodes' names, and the parameters have their weights already. No Input, Output,
+// Split or fused node remains.
 Draft read_anakin_draft(std::string_view bytes);
 
 }  // namespace oarlock

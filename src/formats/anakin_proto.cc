@@ -7,7 +7,7 @@
 namespace oarlock {
 namespace {
 
-enum Type { kString = 0, kInt8 = 2, kFloat = 13, kDouble = 14 };
+enum Type { kString = 0, kInt8 = 2, kFloat = 13, kDouble = 14, kBool = 20, kList = 30 };
 
 struct MapEntry {
   std::string_view key, value;
@@ -22,28 +22,30 @@ MapEntry decode_map_entry(std::string_view message) {
   return entry;
 }
 
-// Anakin's CacheDate. A single value has its first four fields too.
+// Anakin's CacheDate; a single value has its first four fields too. The converters leave elements of earlier
+// lists behind, so only `type` and `size` say which ones count.
 struct List {
   int64_t type = kString;
+  size_t size = 0;
   std::vector<std::string> strings;
-  std::vector<int64_t> integers;
+  std::vector<int64_t> integers, bools;
   std::vector<float> reals;
   std::string_view int8s;
 
   void add(Field& field) {
     if (field.number() == 1) strings.emplace_back(field.bytes());
-    if (field.number() == 2 || field.number() == 4) field.append_integers(integers);
+    if (field.number() == 2) field.append_integers(integers);
     if (field.number() == 3) field.append_float32s(reals);
+    if (field.number() == 4) field.append_integers(bools);
   }
 };
 
-// A list of lists is flattened.
 List decode_list(std::string_view message) {
   List list;
   for_each_field(message, [&](Field& field) {
     list.add(field);
-    if (field.number() == 5) for_each_field(field.bytes(), [&](Field& inner) { list.add(inner); });
     if (field.number() == 6) list.type = field.integer();
+    if (field.number() == 7) list.size = static_cast<size_t>(field.integer());
     if (field.number() == 8) list.int8s = field.bytes();
   });
   return list;
@@ -102,37 +104,33 @@ AnakinTensor decode_tensor(std::string_view message) {
   return {.elements = shape_fits ? Tensor::of(reals, shape) : Tensor::of(reals)};
 }
 
-void add_attribute(const MapEntry& entry, AnakinNode& node) {
-  List list;
-  bool is_single = true;
-  std::optional<std::string_view> tensor;
-  for_each_field(entry.value, [&](Field& field) {
-    list.add(field);
-    if (field.number() == 8) {
-      list = decode_list(field.bytes());
-      is_single = false;
-    }
-    if (field.number() == 10) tensor = field.bytes();
-    if (field.number() == 14 && is_single) list.type = field.integer();
-  });
-  if (tensor) {
-    node.tensors[entry.key] =
-        at_place([&] { return format("attribute {}", entry.key); }, [&] { return decode_tensor(*tensor); });
-    return;
+// A writer may leave out a single value that is zero. No supported operator has a list of lists.
+Attribute to_attribute(const List& list) {
+  const auto counted = [&](auto values) {
+    values.resize(std::min(list.size, std::max<size_t>(values.size(), 1)));
+    return Attribute(std::move(values));
+  };
+  if (list.type == kString) return counted(list.strings);
+  if (list.type == kFloat || list.type == kDouble) {
+    return counted(std::vector<double>(list.reals.begin(), list.reals.end()));
   }
+  return counted(list.type == kBool ? list.bools : list.integers);
+}
 
-  // A writer may leave out a single value that is zero. An empty list has no reliable type.
-  Attribute& attribute = node.attributes[std::string(entry.key)];
-  if (!list.strings.empty() ||
-      (is_single && list.type == kString && list.integers.empty() && list.reals.empty())) {
-    if (is_single) list.strings.resize(1);
-    attribute = std::move(list.strings);
-  } else if (!list.reals.empty() || (is_single && (list.type == kFloat || list.type == kDouble))) {
-    if (is_single) list.reals.resize(1);
-    attribute = std::vector<double>(list.reals.begin(), list.reals.end());
+void add_attribute(const MapEntry& entry, AnakinNode& node) {
+  List single{.size = 1};
+  std::string_view list, tensor;
+  for_each_field(entry.value, [&](Field& field) {
+    single.add(field);
+    if (field.number() == 8) list = field.bytes();
+    if (field.number() == 10) tensor = field.bytes();
+    if (field.number() == 14) single.type = field.integer();
+  });
+  if (tensor.empty()) {
+    node.attributes[std::string(entry.key)] = to_attribute(single.type == kList ? decode_list(list) : single);
   } else {
-    if (is_single) list.integers.resize(1);
-    attribute = std::move(list.integers);
+    node.tensors[entry.key] =
+        at_place([&] { return format("attribute {}", entry.key); }, [&] { return decode_tensor(tensor); });
   }
 }
 
