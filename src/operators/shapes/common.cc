@@ -1,0 +1,107 @@
+#include "operators/shapes/common.h"
+
+#include <algorithm>
+
+namespace oarlock {
+namespace {
+
+Tensor listed_numbers(const Op& op) {
+  for (const std::string_view name : {"values", "fp32_values", "fp64_values", "fp16_values", "int64_values",
+                                      "int32_values", "int8_values", "bool_values"}) {
+    const Attribute* attribute = op.attribute(name);
+    if (attribute == nullptr) continue;
+    const auto* integers = std::get_if<std::vector<int64_t>>(attribute);
+    Tensor numbers = integers != nullptr ? Tensor::of(*integers) : Tensor::of(op.numbers(name));
+    if (numbers.size() > 0) return numbers;
+  }
+  return Tensor::of<int64_t>({});
+}
+
+void check_indices(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const auto extent = inputs[1].item<int64_t>();
+  outputs[0].assign(inputs[0]);
+  for (const int64_t index : outputs[0].elements<int64_t>()) {
+    require(index >= 0 && index < extent, "the index {} is out of range for an axis of {}", index, extent);
+  }
+}
+
+}  // namespace
+
+Value as_declared(const Op& op, const Value& result) {
+  const Variable* declared = op.declared_output("out");
+  const bool declared_vector = declared != nullptr && declared->shape && declared->shape->size() == 1;
+  return result.rank() == 0 && declared_vector ? unsqueeze(result, 0) : result;
+}
+
+Dims leading_dims(const Value& x, int64_t count) {
+  require(count >= -x.rank() && count <= x.rank(), "{} has fewer than {} axes", x,
+          count < 0 ? -count : count);
+  return {x.shape().begin(), (count < 0 ? x.shape().end() : x.shape().begin()) + count};
+}
+
+Dims trailing_dims(const Value& x, int64_t first) {
+  return {x.shape().begin() + std::ssize(leading_dims(x, first)), x.shape().end()};
+}
+
+Dims joined(Dims first, const Dims& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Value with_rank(const Value& x, int rank) {
+  return x.rank() >= rank ? x : place_at(x, rank - x.rank(), rank);
+}
+
+Value broadcast_assigned(Value x, const Dims& shape) {
+  while (x.rank() > std::ssize(shape) && x.dim(0) == 1) x = squeeze(x, 0);
+  return broadcast_to(x, shape);
+}
+
+Value listed_values(const Op& op, const Dims& shape, DType dtype) {
+  Tensor numbers = listed_numbers(op);
+  if (is_complex(dtype) && product(shape) * 2 == numbers.size()) {
+    numbers = Tensor(DType::kComplex128, {numbers.size() / 2}, numbers.converted(DType::kFloat64).buffer());
+  }
+  require(product(shape) == numbers.size(), "{} values cannot fill the shape {}", numbers.size(), shape);
+  return constant(numbers.converted(dtype).reshaped(pin(shape)));
+}
+
+Value checked_indices(const Value& indices, Dim extent) {
+  require(is_integer(indices.dtype()), "indices must be integers, not {}", indices.dtype());
+  return host("check_indices", {indices, scalar(extent, DType::kInt64)},
+              TensorType{DType::kInt64, indices.shape()}, check_indices);
+}
+
+Tensor nonzero_coordinates(const Tensor& x) {
+  const Tensor mask = x.converted(DType::kBool);
+  const std::span<const bool> elements = mask.elements<bool>();
+  const Shape& shape = x.shape();
+  Tensor coordinates(DType::kInt64, {std::ranges::count(elements, true), x.rank()});
+  auto* next = coordinates.data<int64_t>();
+  Shape place(shape.size());
+  for (const bool element : elements) {
+    if (element) next = std::ranges::copy(place, next).out;
+    for (size_t axis = shape.size(); axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
+  }
+  return coordinates;
+}
+
+Value diagonal_numbers(Dim rows, Dim columns) { return iota_along(2, 1, columns) - iota_along(2, 0, rows); }
+
+Value diagonal(const Value& x, int64_t offset, int64_t row_axis, int64_t column_axis) {
+  const int first = x.axis(row_axis);
+  const int second = x.axis(column_axis);
+  require(first != second, "a diagonal needs two axes, but both are axis {} of {}", first, x);
+  Axes order = all_axes(x);
+  std::erase_if(order, [&](int64_t axis) { return axis == first || axis == second; });
+  order.insert(order.end(), {first, second});
+
+  const Dim columns = x.dim(second);
+  const Dim first_row = max(-Dim(offset), 0);
+  const Dim first_column = max(Dim(offset), 0);
+  const Dim length = max(min(x.dim(first) - first_row, columns - first_column), 0);
+  const Value positions = iota(length) * (columns + 1) + (first_row * columns + first_column);
+  return gather(flatten(transpose(x, order), -2, -1), positions, -1);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,36 @@
+// What several families of shape and matrix operators share.
+#pragma once
+
+#include "operators/op.h"
+
+namespace oarlock {
+
+// Paddle before 2.5 had no 0-d results and gave [1] instead. The declared rank of "out" tells which is meant.
+Value as_declared(const Op& op, const Value& result);
+
+Dims leading_dims(const Value& x, int64_t count);  // A negative count leaves out that many at the end.
+Dims trailing_dims(const Value& x, int64_t first);
+Dims joined(Dims first, const Dims& second);
+
+// Adds leading axes of extent 1.
+Value with_rank(const Value& x, int rank);
+
+// Broadcasts as the right side of an assignment does: it may have spare leading axes of extent 1.
+Value broadcast_assigned(Value x, const Dims& shape);
+
+// The numbers that the operation lists in an attribute, under any of the names that Paddle has used.
+Value listed_values(const Op& op, const Dims& shape, DType dtype);
+
+// The indices as int64. One outside [0, extent) is an Error in the run.
+Value checked_indices(const Value& indices, Dim extent);
+
+// The coordinates of the elements that are not zero, as int64 [count, rank].
+Tensor nonzero_coordinates(const Tensor& x);
+
+// [rows, columns]: 0 on the main diagonal, positive above it and negative below.
+Value diagonal_numbers(Dim rows, Dim columns);
+
+// Replaces the two axes by a last one that runs along their diagonal of that number.
+Value diagonal(const Value& x, int64_t offset, int64_t row_axis, int64_t column_axis);
+
+}  // namespace oarlock
