@@ -37,7 +37,10 @@ void ByteSource::read(int64_t offset, int64_t count, void* target) const {
   }
   const std::lock_guard lock(mutex_);
   file_.clear();
-  file_.seekg(offset).read(static_cast<char*>(target), count);
+  // A seek drops the stream's buffer, which holds the rest of a record's header.
+  if (offset != position_) file_.seekg(offset);
+  file_.read(static_cast<char*>(target), count);
+  position_ = file_.good() ? offset + count : -1;
   require(file_.good(),
           "cannot read {} bytes at byte {} of {}; it may have changed while the model was loading", count,
           offset, name_);

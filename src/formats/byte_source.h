@@ -38,6 +38,7 @@ class ByteSource {
   std::string_view buffer_;
   mutable std::mutex mutex_;
   mutable std::ifstream file_;
+  mutable int64_t position_ = 0;
 };
 
 // A path as messages show it.

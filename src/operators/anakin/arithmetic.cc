@@ -138,7 +138,7 @@ Value normalize(const Op& op) {
   Axes axes{1};
   for (int axis = 2; axis < x.rank() && op.flag("is_across_spatial"); ++axis) axes.push_back(axis);
   const Value total = sum(p == 2 ? square(x) : abs(x), axes, true) + op.number("eps");
-  const Value y = x / (p == 2 ? sqrt(total) : total);
+  Value y = x / (p == 2 ? sqrt(total) : total);
   if (!op.has_input("weight_1")) return y;
   return y * (op.flag("is_shared_channel") ? pick(weight_vector(op, "weight_1"), 0, 0)
                                            : channel_weight(op, "weight_1", x));
