@@ -24,6 +24,8 @@ oarlock_header_library(protozero protozero/pbf_reader.hpp
   https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz include)
 oarlock_header_library(json rapidjson/document.h
   https://github.com/Tencent/rapidjson/archive/24b5e7a8b27f42fa16b96fc70aade9106cf7102f.tar.gz include)
+oarlock_header_library(xxhash xxhash.h
+  https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.1.tar.gz .)
 oarlock_header_library(cli11 CLI/CLI.hpp
   https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz include)
 oarlock_header_library(eigen Eigen/Dense

@@ -20,7 +20,7 @@ install_packages() {
 
 # Installs what the C++ build needs, and any further packages that are named.
 install_build_tools() {
-  local packages=(cmake ninja-build libprotozero-dev libfmt-dev libcli11-dev libeigen3-dev nlohmann-json3-dev)
+  local packages=(cmake ninja-build libprotozero-dev libfmt-dev libcli11-dev libeigen3-dev libxxhash-dev nlohmann-json3-dev)
   if grep -qsx VERSION_CODENAME=jammy /etc/os-release; then
     # Ubuntu 22.04's default compiler and its Highway are too old. CMake downloads a newer Highway.
     packages+=(g++-12 ca-certificates)
