@@ -35,8 +35,13 @@ oarlock_layer(base -O2 oarlock::fmt)
 oarlock_layer(formats -O2 oarlock::protozero oarlock::json)
 oarlock_layer(graph -O1)
 oarlock_layer(operators -O1 oarlock::eigen oarlock::xxhash)
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/operators/sequences/loops.cc PROPERTIES
-  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+set_source_files_properties(
+  ${PROJECT_SOURCE_DIR}/src/operators/detection/nms.cc
+  ${PROJECT_SOURCE_DIR}/src/operators/detection/regions.cc
+  ${PROJECT_SOURCE_DIR}/src/operators/detection/suppression.cc
+  ${PROJECT_SOURCE_DIR}/src/operators/detection/warping.cc
+  ${PROJECT_SOURCE_DIR}/src/operators/sequences/loops.cc
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 oarlock_layer(passes -O1)
 oarlock_layer(backends -O2)
 oarlock_layer(runtime -O2)
