@@ -40,7 +40,6 @@ Box clip(const Box& box, float right, float bottom);
 
 // A polygon is the x and y of each corner in turn. It need not be convex.
 using Polygon = std::span<const float>;
-inline constexpr size_t kMaxPolygonCorners = 16;
 
 Box bounds(Polygon polygon);
 float overlap(Polygon a, Polygon b);

@@ -59,7 +59,7 @@ struct ScoredBatch {
       scores = scores.clone();
     }
     const int64_t width = boxes.dim(2);
-    require(width == 4 || (width >= 8 && width % 8 == 0 && width <= 2 * int64_t{kMaxPolygonCorners}),
+    require(width == 4 || (width >= 8 && width % 8 == 0 && width <= 32),
             "a box must have 4, 8, 16, 24 or 32 numbers, but the boxes are {}", boxes.shape());
     const bool shares_boxes = scores.rank() == 3;
     require((shares_boxes || scores.rank() == 2) && scores.dim(0) == boxes.dim(0) &&
@@ -158,6 +158,7 @@ Results matrix_nms(const Op& op) {
       float decay = 1;
       for (size_t j = 0; j < i; ++j) {
         const float shared = outlines.overlap(candidates[i].index, candidates[j].index);
+        if (shared == 0 && sigma >= 0) continue;
         largest[i] = std::max(largest[i], shared);
         decay = std::min(decay, gaussian ? std::exp((largest[j] * largest[j] - shared * shared) * sigma)
                                          : (1 - shared) / (1 - largest[j]));

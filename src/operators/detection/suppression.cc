@@ -4,13 +4,6 @@
 
 namespace oarlock {
 
-float Outlines::overlap(int64_t a, int64_t b) const {
-  const Polygon first = (*this)[a];
-  const Polygon second = (*this)[b];
-  if (width == 4) return oarlock::overlap(box_at(first.data()), box_at(second.data()), pixel);
-  return are_apart(bounds(first), bounds(second)) ? 0 : oarlock::overlap(first, second);
-}
-
 void keep_best(Candidates& candidates, int64_t limit) {
   const bool too_many = limit >= 0 && limit < std::ssize(candidates);
   if (too_many) {

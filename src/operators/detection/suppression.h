@@ -19,7 +19,12 @@ struct Outlines {
     return {numbers + i * stride, static_cast<size_t>(width)};
   }
 
-  float overlap(int64_t a, int64_t b) const;
+  float overlap(int64_t a, int64_t b) const {
+    const Polygon first = (*this)[a];
+    const Polygon second = (*this)[b];
+    if (width == 4) return oarlock::overlap(box_at(first.data()), box_at(second.data()), pixel);
+    return are_apart(bounds(first), bounds(second)) ? 0 : oarlock::overlap(first, second);
+  }
 };
 
 struct Candidate {

@@ -46,7 +46,8 @@ Value to_pixels(const Op& op, const Value& grid, Dim extent) {
   }
   if (!aligned) position = position - 0.5;
   if (padding != kZeros) position = clamp(position, 0, extent - 1);
-  return op.choice("mode", {"bilinear", "nearest"}) == 0 ? position : map(ScalarOp::kRoundAway, {position});
+  if (op.choice("mode", {"bilinear", "nearest"}) == 0) return position;
+  return map(op.is_pir() ? ScalarOp::kRoundEven : ScalarOp::kRoundAway, {position});
 }
 
 // The inputs are [N,D,H,W,C], then the x, y and perhaps z of each point, in pixels.

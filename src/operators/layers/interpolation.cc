@@ -1,10 +1,13 @@
 // Resizing pictures of one to three spatial axes.
-#include "graph/sampling.h"
+#include <array>
+
 #include "operators/layers/pictures.h"
 #include "operators/table.h"
 
 namespace oarlock {
 namespace {
+
+bool is_first_version(const Op& op) { return !op.is_pir() && !op.type().ends_with("_v2"); }
 
 Sampling read_sampling(const Op& op) {
   constexpr std::array kMethods{Sampling::kLinear, Sampling::kLinear, Sampling::kLinear, Sampling::kNearest,
@@ -46,7 +49,7 @@ std::vector<ResizeAxis> read_axes(const Op& op, const Dims& extents) {
     }
   }
   // In the operators' first version a scale only sets the size.
-  const bool steps_by_scale = !scales.empty() && (op.is_pir() || op.type().ends_with("_v2"));
+  const bool steps_by_scale = !scales.empty() && !is_first_version(op);
   std::vector<ResizeAxis> axes;
   for (size_t i = 0; i < count; ++i)
     axes.push_back({size[i], steps_by_scale ? static_cast<float>(scales[i]) : 0});
@@ -61,57 +64,83 @@ bool keeps_size(const Dims& extents, const std::vector<ResizeAxis>& axes) {
   return true;
 }
 
-// The two taps of each output cell of one axis: positions and float32 weights, both [2, size].
-Values linear_taps(const Sampling& sampling, Dim extent, const ResizeAxis& axis) {
-  const core::Resize resize{sampling, {axis.scale, 0}};
-  const auto compute = [resize](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    const int64_t size = outputs[0].dim(1);
-    const std::vector<ResizeTaps> taps = resize_taps(resize, 0, inputs[0].item<int64_t>(), size);
-    for (int64_t i = 0; i < 2 * size; ++i) {
-      outputs[0].data<int64_t>()[i] = taps[i % size].positions[i / size];
-      outputs[1].data<float>()[i] = taps[i % size].weights[i / size];
-    }
+// Linear resizing of integers. The result is truncated, so an error in the last bit can change it by one, and
+// this follows Paddle's float32 arithmetic step by step.
+struct IntegerResize {
+  struct Tap {
+    int64_t offset;
+    float weight;
   };
-  const Dims shape{2, axis.size};
-  return host("linear_taps", {scalar(extent, DType::kInt64)},
-              {{DType::kInt64, shape}, {DType::kFloat32, shape}}, compute);
-}
 
-// The result is truncated, so an error in the last bit can change it by one. This sums the corners in
-// Paddle's order: the first axis changes fastest in two dimensions, and the last in three.
-Value resize_integers_linearly(const Value& x, const std::vector<ResizeAxis>& axes,
-                               const Sampling& sampling) {
-  const auto count = static_cast<int>(axes.size());
-  std::vector<Values> taps;
-  for (int i = 0; i < count; ++i) taps.push_back(linear_taps(sampling, x.dim(i + 1), axes[i]));
-  Value total;
-  for (int corner = 0; corner < 1 << count; ++corner) {
-    Value term = cast(x, DType::kFloat32);
-    for (int i = 0; i < count; ++i) {
-      const int side = (corner >> (count == 2 ? i : count - 1 - i)) & 1;
-      term = gather(term, pick(taps[i][0], 0, side), i + 1) *
-             place_at(pick(taps[i][1], 0, side), i + 1, x.rank());
+  // The two taps of each output cell along an axis whose input cells are `stride` apart.
+  std::vector<std::array<Tap, 2>> taps(int64_t input, int64_t output, float scale, int64_t stride) const {
+    const int64_t ends = sampling.align_corners ? 1 : 0;
+    float ratio = output == 1 ? 0 : static_cast<float>(input - ends) / static_cast<float>(output - ends);
+    if (output > 1 && scale > 0 && !sampling.align_corners) ratio = static_cast<float>(1. / scale);
+    const auto last = static_cast<float>(input - 1);
+    std::vector<std::array<Tap, 2>> all;
+    for (int64_t i = 0; i < output; ++i) {
+      const auto index = static_cast<float>(i);
+      const float centred =
+          first_version ? static_cast<float>(ratio * (index + 0.5) - 0.5) : ratio * (index + 0.5f) - 0.5f;
+      const float source = std::max(0.f, sampling.half_pixel ? centred : ratio * index);
+      const int64_t low = std::min(static_cast<int64_t>(std::min(source, last)), input - 1);
+      const float fraction = source - static_cast<float>(low);
+      all.push_back({{{low * stride, 1 - fraction}, {std::min(low + 1, input - 1) * stride, fraction}}});
     }
-    total = total ? total + term : term;
+    return all;
   }
-  return cast(total, x.dtype());
-}
 
-Value resize_any_type(const Value& x, const std::vector<ResizeAxis>& axes, const Sampling& sampling) {
+  void operator()(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+    const Tensor& x = inputs[0];
+    const Shape& shape = outputs[0].shape();
+    const Shape from = contiguous_strides(x.shape());
+    const Shape to = contiguous_strides(shape);
+    const size_t count = scales.size();
+    std::vector<std::vector<std::array<Tap, 2>>> axes;
+    for (size_t i = 1; i <= count; ++i) axes.push_back(taps(x.shape()[i], shape[i], scales[i - 1], from[i]));
+    const std::span<float> results = outputs[0].elements<float>();
+    for (int64_t first = 0; first < std::ssize(results); first += shape.back()) {
+      // The first axis changes fastest in two dimensions, and the last in three.
+      for (size_t corner = 0; corner < size_t{1} << count; ++corner) {
+        const float* pixel = x.data<float>() + first / to[0] * from[0];
+        std::array<float, 3> weights{1, 1, 1};
+        for (size_t i = 0; i < count; ++i) {
+          const Tap& tap =
+              axes[i][first / to[i + 1] % shape[i + 1]][(corner >> (count == 2 ? i : count - 1 - i)) & 1];
+          pixel += tap.offset;
+          weights[i] = tap.weight;
+        }
+        for (int64_t c = 0; c < shape.back(); ++c)
+          results[first + c] += pixel[c] * weights[0] * weights[1] * weights[2];
+      }
+    }
+  }
+
+  Sampling sampling;
+  std::vector<float> scales;
+  bool first_version;
+};
+
+Value resize_any_type(const Op& op, const Value& x, const std::vector<ResizeAxis>& axes) {
+  const Sampling sampling = read_sampling(op);
   if (!is_integer(x.dtype())) return resize(x, axes, sampling);
-  const DType exact = x.dtype() < DType::kInt32 ? DType::kFloat32 : DType::kFloat64;
-  const Value resized = resize(cast(x, exact), axes, sampling);
-  return sampling.method == Sampling::kLinear ? resize_integers_linearly(x, axes, sampling)
-                                              : cast(resized, x.dtype());
+  if (sampling.method != Sampling::kLinear) {
+    const DType exact = x.dtype() < DType::kInt32 ? DType::kFloat32 : DType::kFloat64;
+    return cast(resize(cast(x, exact), axes, sampling), x.dtype());
+  }
+  IntegerResize function{sampling, {}, is_first_version(op)};
+  for (const ResizeAxis& axis : axes) function.scales.push_back(axis.scale);
+  const Value floats = cast(x, DType::kFloat32);
+  return cast(host("resize_integers", {floats}, resize(floats, axes, sampling).type(), function), x.dtype());
 }
 
 Value interpolate(const Op& op) {
   const Layout layout(op);
   const Value x = layout.to_core(op.input("x"));
   const Dims extents = spatial_extents(x);
-  const Sampling sampling = read_sampling(op);
   const std::vector<ResizeAxis> axes = read_axes(op, extents);
-  return keeps_size(extents, axes) ? op.input("x") : layout.from_core(resize_any_type(x, axes, sampling));
+  return keeps_size(extents, axes) ? op.input("x") : layout.from_core(resize_any_type(op, x, axes));
 }
 
 }  // namespace
