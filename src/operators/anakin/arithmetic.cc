@@ -9,14 +9,14 @@ namespace {
 Value leaky_relu(const Op& op) {
   const Value x = op.input("x");
   const double slope = op.number("alpha", 0);
-  return slope == 0 ? relu(x) : where(x > 0, x, x * slope);
+  return slope == 0 ? relu(x) : map(ScalarOp::kLeaky, {x, slope});
 }
 
 Value prelu(const Op& op) {
   const Value x = op.input("x");
   const Value slope = op.flag("channel_shared") ? pick(weight_vector(op, "weight_1"), 0, 0)
                                                 : channel_weight(op, "weight_1", x);
-  return where(x > 0, x, x * slope);
+  return map(ScalarOp::kLeaky, {x, slope});
 }
 
 Value activation(const Op& op) {
