@@ -1,6 +1,7 @@
 // Convolutions, plain and transposed, in two and three dimensions.
 #include "operators/layers/convolution.h"
 
+#include "operators/fused/epilogue.h"
 #include "operators/layers/pictures.h"
 #include "operators/table.h"
 
@@ -33,6 +34,15 @@ Dims transposed_size(const Op& op, const Dims& extents, const Window& window) {
   return size;
 }
 
+// Before Paddle had fused_conv2d, its oneDNN passes recorded their fusions on the plain operators.
+Value with_onednn_fusions(const Op& op, Value y) {
+  if (!op.flag("use_mkldnn")) return y;
+  if (op.flag("fuse_residual_connection")) y = y + op.input("residual_data");
+  if (op.flag("fuse_relu")) y = relu(y);
+  if (op.flag("fuse_brelu")) y = clamp(y, 0, op.number("fuse_brelu_threshold", 6));
+  return fused_epilogue(op, y);
+}
+
 }  // namespace
 
 Shape kernel_of(const Value& filter) {
@@ -40,10 +50,9 @@ Shape kernel_of(const Value& filter) {
   return pin(std::span(filter.shape()).subspan(2));
 }
 
-Value convolution(const Op& op) { return convolution_with(op, op.input("filter")); }
-
-Value convolution_with(const Op& op, const Value& filter) {
+Value convolution(const Op& op) {
   const Layout layout(op);
+  const Value filter = op.input("filter");
   const Value x = layout.to_core(op.input("input"));
   const Dims extents = spatial_extents(x);
   const Window window = allow_overhang(read_window(op, extents, kernel_of(filter)), extents);
@@ -61,9 +70,11 @@ Value transposed_convolution(const Op& op) {
 }
 
 void add_convolution_operators(OperatorTable& table) {
-  table.add("conv2d,depthwise_conv2d,conv3d", "input filter -> output", convolution);
+  table.add("conv2d,depthwise_conv2d,conv3d", "input filter -> output",
+            [](const Op& op) { return with_onednn_fusions(op, convolution(op)); });
   table.add("conv2d_transpose,depthwise_conv2d_transpose,conv3d_transpose",
-            "input filter output_size -> output", transposed_convolution);
+            "input filter output_size -> output",
+            [](const Op& op) { return with_onednn_fusions(op, transposed_convolution(op)); });
 }
 
 }  // namespace oarlock

@@ -10,9 +10,6 @@ namespace oarlock {
 Value convolution(const Op& op);
 Value transposed_convolution(const Op& op);
 
-// With a filter that stands in for the operation's, such as one that has been dequantised.
-Value convolution_with(const Op& op, const Value& filter);
-
 // The spatial extents of a filter.
 Shape kernel_of(const Value& filter);
 
