@@ -36,7 +36,6 @@ Dims transposed_size(const Op& op, const Dims& extents, const Window& window) {
 
 // Before Paddle had fused_conv2d, its oneDNN passes recorded their fusions on the plain operators.
 Value with_onednn_fusions(const Op& op, Value y) {
-  if (!op.flag("use_mkldnn")) return y;
   if (op.flag("fuse_residual_connection")) y = y + op.input("residual_data");
   if (op.flag("fuse_relu")) y = relu(y);
   if (op.flag("fuse_brelu")) y = clamp(y, 0, op.number("fuse_brelu_threshold", 6));

@@ -46,7 +46,7 @@ Results batch_norm(const Op& op) {
   const Value scale = op.has_input("scale") ? inverse_deviation * parameter("scale") : inverse_deviation;
   const Value shift = op.has_input("bias") ? parameter("bias") - used.mean * scale : -(used.mean * scale);
   Value y = x * scale + shift;
-  if (op.flag("fuse_with_relu") && op.flag("use_mkldnn")) y = relu(y);
+  if (op.flag("fuse_with_relu")) y = relu(y);
   return {y, flatten(running.mean), flatten(running.variance), flatten(used.mean),
           flatten(inverse_deviation)};
 }
