@@ -23,7 +23,8 @@ void AnalysisConfig::SetModel(const std::string& model) {
 void AnalysisConfig::SetModel(const std::string& prog_file, const std::string& params_file) {
   SetProgFile(prog_file);
   SetParamsFile(params_file);
-  SetModel("");
+  // Programs pass on both of their flags, the folder and then the files, whichever the user left empty.
+  if (!prog_file.empty()) SetModel("");
 }
 
 void AnalysisConfig::SetModelBuffer(const char* prog, size_t prog_size, const char* params,

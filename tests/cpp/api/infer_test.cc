@@ -71,6 +71,13 @@ TEST_F(Infer, LoadsFromFilesPrefixesAndBuffers) {
   EXPECT_THAT(error_of([] { paddle_infer::CreatePredictor(Config()); }), HasSubstr("names no model"));
 }
 
+TEST_F(Infer, FilesReplaceAFolderUnlessTheyAreEmpty) {
+  config.SetModel("", "");
+  expect_right_answer(*paddle_infer::CreatePredictor(config));
+  config.SetModel(fixture("sequence/model.pdmodel"), "");
+  EXPECT_THAT(Predictor(config).GetInputNames(), ElementsAre("rows"));
+}
+
 TEST_F(Infer, HandlesSurviveRunsShapesShrinkingAndThePredictor) {
   feed(*predictor, "x", {1, 0, 0}, 3);
   feed(*predictor, "y", {0, 0}, 2);
