@@ -20,8 +20,8 @@ void refuse_fused_layouts(const Op& op) {
 
 Value matmul_operator(const Op& op) {
   refuse_fused_layouts(op);
-  return as_declared(op,
-                     matmul(op.input("x"), op.input("y"), op.flag("transpose_x"), op.flag("transpose_y")));
+  return scalar_as_declared(
+      op, matmul(op.input("x"), op.input("y"), op.flag("transpose_x"), op.flag("transpose_y")));
 }
 
 // Each head takes its share of x's columns, and of y's rows or else y's columns. The products lie side by
@@ -49,7 +49,7 @@ Value first_matmul(const Op& op) {
                             : matmul(left, right, false, transposed);
   if (x.rank() == 1 && product.dim(-2) == 1) product = squeeze(product, -2);
   if (y.rank() == 1 && product.dim(-1) == 1) product = squeeze(product, -1);
-  return as_declared(op, times(product, op.number("alpha", 1)));
+  return scalar_as_declared(op, times(product, op.number("alpha", 1)));
 }
 
 // Both operands are flattened to matrices, and the result has their outer axes.
@@ -75,7 +75,7 @@ Value addmm(const Op& op) {
 Value dot(const Op& op) {
   const Value x = op.input("x");
   const Value y = op.input("y");
-  require(x.shape() == y.shape(), "{} and {} must have the same shape", x, y);
+  math::require_same_shape(x, y);
   const Variable* declared = op.declared_output("out");
   return sum(x * y, {-1}, declared != nullptr && declared->shape && std::ssize(*declared->shape) == x.rank());
 }
@@ -90,7 +90,7 @@ Value multi_dot(const Op& op) {
     *left = matmul(left[0], left[1]);
     factors.erase(left + 1);
   }
-  return as_declared(op, factors[0]);
+  return scalar_as_declared(op, factors[0]);
 }
 
 // out[b, k] = x[b] W[k] y[b] + bias[k]

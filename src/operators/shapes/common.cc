@@ -27,12 +27,6 @@ void check_indices(std::span<const Tensor> inputs, std::span<const Tensor> outpu
 
 }  // namespace
 
-Value as_declared(const Op& op, const Value& result) {
-  const Variable* declared = op.declared_output("out");
-  const bool declared_vector = declared != nullptr && declared->shape && declared->shape->size() == 1;
-  return result.rank() == 0 && declared_vector ? unsqueeze(result, 0) : result;
-}
-
 Dims leading_dims(const Value& x, int64_t count) {
   require(count >= -x.rank() && count <= x.rank(), "{} has fewer than {} axes", x,
           count < 0 ? -count : count);

@@ -1,12 +1,11 @@
 // What several families of shape and matrix operators share.
 #pragma once
 
-#include "operators/op.h"
+#include "operators/math/common.h"
 
 namespace oarlock {
 
-// Paddle before 2.5 had no 0-d results and gave [1] instead. The declared rank of "out" tells which is meant.
-Value as_declared(const Op& op, const Value& result);
+using math::scalar_as_declared;
 
 Dims leading_dims(const Value& x, int64_t count);  // A negative count leaves out that many at the end.
 Dims trailing_dims(const Value& x, int64_t first);

@@ -49,7 +49,7 @@ Value diagonal_operator(const Op& op) {
   return diagonal(op.input("x"), op.integer("offset", 0), op.integer("axis1", 0), op.integer("axis2", 1));
 }
 
-Value trace(const Op& op) { return as_declared(op, sum(diagonal_operator(op), {-1})); }
+Value trace(const Op& op) { return scalar_as_declared(op, sum(diagonal_operator(op), {-1})); }
 
 // With `wrap`, the diagonal of a tall matrix starts again after a gap of one row.
 Value fill_diagonal(const Op& op) {

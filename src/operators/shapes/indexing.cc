@@ -94,7 +94,7 @@ Value write_at(const Value& x, const Places& places, const Value& updates, Combi
 
 Value gather_nd(const Op& op) {
   const Value x = op.input("x");
-  return as_declared(op, read_at(x, listed_places(x, op.input("index"))));
+  return scalar_as_declared(op, read_at(x, listed_places(x, op.input("index"))));
 }
 
 Value scatter_nd_add(const Op& op) {

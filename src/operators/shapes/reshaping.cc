@@ -28,10 +28,12 @@ Value shape_of(const Op& op) {
   return from_dims(op.input("x").shape(), wide ? DType::kInt64 : DType::kInt32);
 }
 
-Value size_of_input(const Op& op) { return as_declared(op, scalar(op.input("x").size(), DType::kInt64)); }
+Value size_of_input(const Op& op) {
+  return scalar_as_declared(op, scalar(op.input("x").size(), DType::kInt64));
+}
 
 Value is_empty(const Op& op) {
-  return as_declared(op, equal(scalar(op.input("x").size(), DType::kInt64), 0));
+  return scalar_as_declared(op, equal(scalar(op.input("x").size(), DType::kInt64), 0));
 }
 
 Dims without_zeros(Dims shape) {
@@ -64,7 +66,10 @@ Value flatten_range(const Op& op) {
   return flatten(with_rank(op.input("x"), 1), op.integer("start_axis", 1), op.integer("stop_axis", 1));
 }
 
-Value flatten_to_matrix(const Op& op) { return to_matrix(op.input("x"), op.integer("axis", 1)); }
+Value flatten_to_matrix(const Op& op) {
+  const Value x = op.input("x");
+  return x.rank() == 0 ? flatten(x) : to_matrix(x, op.integer("axis", 1));
+}
 
 // A listed axis whose extent is not 1 stays.
 Value squeeze_operator(const Op& op) {
@@ -75,7 +80,7 @@ Value squeeze_operator(const Op& op) {
     const bool chosen = listed.empty() || std::ranges::count(listed, axis) > 0;
     if (chosen && x.dim(axis) == 1) x = squeeze(x, axis);
   }
-  return as_declared(op, x);
+  return scalar_as_declared(op, x);
 }
 
 // Each axis counts in the result of inserting those before it.

@@ -21,7 +21,7 @@ struct Region {
 Dim backward_end(const Op& op, Dim end, Dim extent) {
   if (op.version() >= kPaddle3) return end;
   if (end == -1) return -extent - 1;
-  return op.type() == "strided_slice" && op.version() >= kPaddle2 && end < -extent ? 0 : end;
+  return op.type() == "strided_slice" && !math::written_before(op, kPaddle2) && end < -extent ? 0 : end;
 }
 
 Region region_of(const Op& op, const Dims& shape) {
@@ -73,7 +73,7 @@ Operand slice_operator(const Op& op) {
   for (int axis = x.rank(); axis-- > 0;) {
     if (region.dropped[axis]) result = squeeze(result, axis);
   }
-  return as_declared(op, result);
+  return scalar_as_declared(op, result);
 }
 
 // The shape that the selection has in Python: without the dropped axes, and with a 1 for each None.
