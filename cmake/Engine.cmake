@@ -45,7 +45,7 @@ set_source_files_properties(
 oarlock_layer(passes -O1)
 oarlock_layer(backends -O2)
 oarlock_layer(runtime -O2)
-include(${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake)
 
 add_library(oarlock_engine STATIC ${OARLOCK_ENGINE_OBJECTS})
 target_link_libraries(oarlock_engine PUBLIC oarlock_options)

@@ -1,0 +1,20 @@
+# The CPU kernels, compiled once for each instruction set. src/backends/cpu/isa.cc chooses among them.
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/*.cc)
+
+function(oarlock_kernels isa)
+  add_library(oarlock_kernels_${isa} OBJECT ${kernel_sources})
+  target_link_libraries(oarlock_kernels_${isa} PRIVATE oarlock_options oarlock::highway)
+  target_compile_definitions(oarlock_kernels_${isa} PRIVATE
+    OARLOCK_ISA=${isa} HWY_COMPILE_ONLY_STATIC HWY_DISABLE_PCLMUL_AES)
+  # Always optimised: the tiles are written to be unrolled into registers.
+  target_compile_options(oarlock_kernels_${isa} PRIVATE -O2 ${ARGN})
+  set(OARLOCK_ENGINE_OBJECTS ${OARLOCK_ENGINE_OBJECTS} $<TARGET_OBJECTS:oarlock_kernels_${isa}> PARENT_SCOPE)
+endfunction()
+
+oarlock_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=skylake)
+  oarlock_kernels(sse4 -msse4.2)
+  oarlock_kernels(avx2 ${avx2_flags})
+  oarlock_kernels(avx512 ${avx2_flags} -mavx512f -mavx512vl -mavx512dq -mavx512bw)
+endif()

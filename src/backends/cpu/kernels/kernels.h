@@ -1,0 +1,191 @@
+// The vectorised float32 kernels. They know only pointers, extents and strides (in elements), and never
+// throw, allocate or touch memory outside their operands. Each source here is compiled once for each
+// instruction set.
+#pragma once
+
+#include <cstdint>
+
+namespace oarlock::cpu {
+
+// No vector is wider, so arrays padded to a multiple of this can be read in whole vectors.
+inline constexpr int64_t kMaxLanes = 16;
+
+// What is done to a sum before it is stored:
+//   y = activation(sum * scale + bias [+ residual]) [* late_scale + late_bias] [+ residual]
+// The arrays have an entry for each channel, and may be read kMaxLanes past the last.
+struct Epilogue {
+  enum Activation : uint8_t { kNone, kClamp, kLeaky, kHardSwish };
+
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  Activation activation = kNone;
+  float low = 0, high = 0;
+  const float* slopes = nullptr;
+  const float* late_scale = nullptr;  // Null for none.
+  const float* late_bias = nullptr;
+  bool late_residual = false;
+};
+
+// Rows `first_row` to `m` of c[m, columns] = a[m, taps * run] b, for one panel of b.
+//
+// Row i of `a` starts at a + (i / line_length) * line_stride + (i % line_length) * a_stride, and is made of
+// one run at each tap's offset. That is a matrix, or the windows of a convolution over the lines of a padded
+// picture. The panel is [taps * run, columns rounded up to whole vectors].
+struct PanelProduct {
+  const float* a;
+  int64_t a_stride, line_length, line_stride;
+  const int64_t* tap_offsets;
+  int64_t taps, run;
+  const float* panel;
+  int64_t first_row, m, columns;
+  float* c;
+  int64_t c_stride;
+  bool accumulate;  // Adds to what c holds.
+
+  const Epilogue* epilogue;  // Null to store the plain sums.
+  int64_t first_channel;
+  const float* residual;  // Laid out as c; null for none.
+
+  // Memory that the next call will read, to fetch in the meantime.
+  const float* upcoming;
+  int64_t upcoming_size;
+};
+
+// One output row of a depthwise convolution of a [width, channels] picture, with weights [rows, columns,
+// channels].
+struct DepthwiseRow {
+  const float* const* rows;  // Those under the window that lie within the picture.
+  const float* weights;      // Of the first of those rows.
+  int64_t row_count, columns, stride, dilation, padding;
+  int64_t input_width, output_width, channels;
+  float* output;
+  const Epilogue* epilogue;
+  const float* residual;
+};
+
+// Winograd's F(4x4, 3x3) turns each 6x6 tile into 36 independent products. A transformed array is
+// [36][tiles or input channels][channels], with `point_stride` between its 36 parts.
+inline constexpr int kWinogradPoints = 36;
+
+struct WinogradInput {
+  const float* rows[6];  // Null outside the picture.
+  int64_t width, channels;
+  int64_t first_column, tiles;  // The column may be negative.
+  float* transformed;           // Its channels are rounded up to whole vectors.
+  int64_t point_stride;
+};
+
+struct WinogradOutput {
+  const float* transformed;  // The channels of one panel, rounded up to whole vectors.
+  int64_t point_stride;
+  float* rows[4];  // At the first tile and channel; null past the last row.
+  const float* residual_rows[4];
+  int64_t width, pixel_stride, channels;
+  const Epilogue* epilogue;
+  int64_t first_channel;
+};
+
+// The functions of the elementwise interpreter. A comparison gives 0 or 1, which is also what a condition
+// holds.
+enum class VectorOp : uint8_t {
+  kCopy,
+  kNegate,
+  kAbs,
+  kFloor,
+  kCeil,
+  kTrunc,
+  kRoundEven,
+  kRoundAway,
+  kSqrt,
+  kExp,
+  kLog,
+  kTanh,
+  kErf,
+  kSigmoid,
+  kHardSwish,
+  kGelu,
+  kNot,
+  kAdd,
+  kSubtract,
+  kMultiply,
+  kDivide,
+  kMin,
+  kMax,
+  kLeaky,
+  kEqual,
+  kLess,
+  kLessEqual,
+  kSelect,
+};
+
+enum class Reduction : uint8_t { kSum, kMax, kMin };
+
+// One time step of one sequence. `x` and `product` (the state times the weight) are [gates, width].
+struct CellStep {
+  const float *x, *product, *extra;
+  float *hidden, *cell;
+  int64_t width;
+  bool update_keeps_old;
+};
+
+struct Kernels {
+  const char* name;
+  int64_t lanes;
+
+  // The rows of the register tile for a panel of that many vectors; 0 past the widest.
+  int64_t tile_rows[6];
+
+  void (*multiply_panel)(const PanelProduct& product);
+
+  // out[i] = a[i * a_stride ...] . b
+  void (*dot_rows)(const float* a, int64_t a_stride, int64_t rows, const float* b, int64_t depth, float* out);
+
+  // Does that many dependent multiply-adds on enough registers to fill the pipeline, and returns the FLOP
+  // count.
+  double (*saturate)(int64_t rounds);
+
+  void (*depthwise_row)(const DepthwiseRow& row);
+
+  // From a panel's [9][tap_stride] weights to [36][count], where count is whole vectors.
+  void (*winograd_weights)(const float* taps, int64_t tap_stride, int64_t count, float* transformed,
+                           int64_t point_stride);
+  void (*winograd_input)(const WinogradInput& input);
+  void (*winograd_output)(const WinogradOutput& output);
+
+  // Unused operands may be anything. `out` may be an operand.
+  void (*map)(VectorOp op, const float* a, const float* b, const float* c, float* out, int64_t count);
+
+  // Reduces x[rows, columns] to out[columns], times `scale`. There is at least one row, and NaN wins.
+  void (*reduce_columns)(Reduction reduction, const float* x, int64_t stride, int64_t rows, int64_t columns,
+                         float scale, float* out);
+  // Reduces contiguous rows to out[rows] likewise.
+  void (*reduce_rows)(Reduction reduction, const float* x, int64_t rows, int64_t columns, float scale,
+                      float* out);
+
+  // Exponents are clamped below at `lowest`.
+  void (*softmax_rows)(const float* x, int64_t rows, int64_t columns, float lowest, float* out);
+  void (*softmax_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns, float lowest,
+                          float* out);
+  void (*norm_rows)(const float* x, int64_t rows, int64_t columns, const float* gain, const float* bias,
+                    float epsilon, float* out);
+
+  // out[j * out_stride + i] = x[i * stride + j]
+  void (*transpose)(const float* x, int64_t stride, int64_t rows, int64_t columns, float* out,
+                    int64_t out_stride);
+
+  // out[i] = sum of weights[t] * rows[t][i]
+  void (*blend_rows)(const float* const* rows, const float* weights, int taps, int64_t count, float* out);
+  // Output pixel p = sum of weights[p * taps + t] * the pixel at x + offsets[p * taps + t]. `x` may be read
+  // kMaxLanes past its end.
+  void (*blend_pixels)(const float* x, const int64_t* offsets, const float* weights, int taps, int64_t pixels,
+                       int64_t channels, float* out);
+
+  // See Cell in graph/parameters.h; the gates are sigmoids and the rest tanh. Each replaces `hidden`, but for
+  // gru_reset, which leaves r * hidden in `cell`. gru_late_cell uses `cell` as scratch.
+  void (*lstm_cell)(const CellStep& step);
+  void (*gru_reset)(const CellStep& step);
+  void (*gru_cell)(const CellStep& step);
+  void (*gru_late_cell)(const CellStep& step);
+};
+
+}  // namespace oarlock::cpu

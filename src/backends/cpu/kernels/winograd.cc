@@ -1,0 +1,156 @@
+// The transforms of Winograd's F(4x4, 3x3) at the points 0, +-a, +-b and infinity, with a = 1/sqrt 2 and b =
+// sqrt 2. These points lose about five times less precision than the textbook's 1 and 2. Each transform is
+// its one-dimensional form applied down the columns and then along the rows.
+#include "backends/cpu/kernels/simd.h"
+
+namespace oarlock::cpu::OARLOCK_ISA {
+namespace {
+
+constexpr float kA = 0.70710678118654752f;
+constexpr float kB = 1.41421356237309505f;
+
+// The filter's polynomial at each point, over the product of that point's distances to the others.
+OARLOCK_INLINE void transform_weights(Vec g0, Vec g1, Vec g2, Vec (&out)[6]) {
+  const Vec even_a = hn::MulAdd(g2, splat(-1.f / 3), g0 * splat(-2.f / 3));
+  const Vec even_b = hn::MulAdd(g2, splat(1.f / 3), g0 * splat(1.f / 6));
+  out[0] = g0;
+  out[1] = hn::NegMulAdd(g1, splat(kA * 2 / 3), even_a);
+  out[2] = hn::MulAdd(g1, splat(kA * 2 / 3), even_a);
+  out[3] = hn::MulAdd(g1, splat(kB / 6), even_b);
+  out[4] = hn::NegMulAdd(g1, splat(kB / 6), even_b);
+  out[5] = g2;
+}
+
+OARLOCK_INLINE void transform_input(const Vec (&d)[6], Vec (&out)[6]) {
+  const Vec even_a = hn::NegMulAdd(d[2], splat(2), d[4]);
+  const Vec odd_a = hn::NegMulAdd(d[1], splat(2), d[3]);
+  const Vec even_b = hn::NegMulAdd(d[2], splat(0.5f), d[4]);
+  const Vec odd_b = hn::NegMulAdd(d[1], splat(0.5f), d[3]);
+  out[0] = hn::NegMulAdd(d[2], splat(2.5f), d[0] + d[4]);
+  out[1] = hn::MulAdd(odd_a, splat(kA), even_a);
+  out[2] = hn::NegMulAdd(odd_a, splat(kA), even_a);
+  out[3] = hn::MulAdd(odd_b, splat(kB), even_b);
+  out[4] = hn::NegMulAdd(odd_b, splat(kB), even_b);
+  out[5] = hn::NegMulAdd(d[3], splat(2.5f), d[1] + d[5]);
+}
+
+OARLOCK_INLINE void transform_output(const Vec (&m)[6], Vec (&out)[4]) {
+  const Vec sum_a = m[1] + m[2];
+  const Vec sum_b = m[3] + m[4];
+  const Vec difference_a = m[1] - m[2];
+  const Vec difference_b = m[3] - m[4];
+  out[0] = m[0] + sum_a + sum_b;
+  out[1] = hn::MulAdd(difference_a, splat(kA), difference_b * splat(kB));
+  out[2] = hn::MulAdd(sum_a, splat(0.5f), sum_b + sum_b);
+  out[3] = hn::MulAdd(difference_a, splat(kA / 2), hn::MulAdd(difference_b, splat(kB * 2), m[5]));
+}
+
+OARLOCK_INLINE void store_points(const Vec (&points)[6], float*& to, int64_t point_stride) {
+  OARLOCK_UNROLL for (const Vec& point : points) {
+    store(point, to);
+    to += point_stride;
+    asm("" : "+r"(to));  // One running pointer, where the compiler would keep and spill one for each point.
+  }
+}
+
+void winograd_weights(const float* taps, int64_t tap_stride, int64_t count, float* transformed,
+                      int64_t point_stride) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    Vec columns[3][6];
+    OARLOCK_UNROLL for (int x = 0; x < 3; ++x) {
+      const float* top = taps + x * tap_stride + i;
+      transform_weights(load(top), load(top + 3 * tap_stride), load(top + 6 * tap_stride), columns[x]);
+    }
+    float* to = transformed + i;
+    OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+      Vec points[6];
+      transform_weights(columns[0][y], columns[1][y], columns[2][y], points);
+      store_points(points, to, point_stride);
+    }
+  }
+}
+
+template <bool kAtEdge>
+OARLOCK_INLINE void transform_tile(const WinogradInput& p, int64_t first_column, float* transformed) {
+  const int64_t channels = p.channels;
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    Vec columns[6][6];
+    OARLOCK_UNROLL for (int x = 0; x < 6; ++x) {
+      const int64_t column = first_column + x;
+      const int64_t offset = column * channels + channel;
+      Vec pixels[6];
+      OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+        const bool outside = kAtEdge && (p.rows[y] == nullptr || column < 0 || column >= p.width);
+        pixels[y] = outside ? zero() : load(p.rows[y] + offset, kAtEdge ? channels - channel : kLanes);
+      }
+      transform_input(pixels, columns[x]);
+    }
+    float* to = transformed + channel;
+    OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+      Vec points[6];
+      transform_input(
+          {columns[0][y], columns[1][y], columns[2][y], columns[3][y], columns[4][y], columns[5][y]}, points);
+      store_points(points, to, p.point_stride);
+    }
+  }
+}
+
+void winograd_input(const WinogradInput& input) {
+  const WinogradInput p = input;  // The stores cannot alias a local copy.
+  bool plain = p.channels % kLanes == 0;
+  for (const float* row : p.rows) plain = plain && row != nullptr;
+  for (int64_t tile = 0; tile < p.tiles; ++tile) {
+    const int64_t column = p.first_column + 4 * tile;
+    float* transformed = p.transformed + tile * whole_vectors(p.channels);
+    if (plain && column >= 0 && column + 6 <= p.width) {
+      transform_tile<false>(p, column, transformed);
+    } else {
+      transform_tile<true>(p, column, transformed);
+    }
+  }
+}
+
+void winograd_output(const WinogradOutput& p) {
+  const int64_t point_stride = p.point_stride;
+  const int64_t pixel_stride = p.pixel_stride;
+  const float* transformed = p.transformed;
+  for (int64_t x = 0; x < p.width; x += 4) {
+    const int64_t pixels = p.width - x;
+    for (int64_t channel = 0; channel < p.channels; channel += kLanes, transformed += kLanes) {
+      const int64_t lanes = p.channels - channel;
+      Vec columns[6][4];
+      OARLOCK_UNROLL for (int j = 0; j < 6; ++j) {
+        Vec points[6];
+        OARLOCK_UNROLL for (int i = 0; i < 6; ++i) points[i] = load(transformed + (i * 6 + j) * point_stride);
+        transform_output(points, columns[j]);
+      }
+      const int64_t first = x * pixel_stride + channel;
+      for (int y = 0; y < 4 && p.rows[y] != nullptr; ++y) {
+        Vec row[4];
+        transform_output(
+            {columns[0][y], columns[1][y], columns[2][y], columns[3][y], columns[4][y], columns[5][y]}, row);
+        Vec tile[4][1] = {{row[0]}, {row[1]}, {row[2]}, {row[3]}};
+        const float* residual = p.residual_rows[y];
+        finish(
+            tile, *p.epilogue, p.first_channel + channel,
+            residual != nullptr, [&](int i, int) __attribute__((always_inline)) {
+              return i < pixels ? load(residual + first + i * pixel_stride, lanes) : zero();
+            });
+        float* output = p.rows[y] + first;
+        OARLOCK_UNROLL for (int i = 0; i < 4; ++i) {
+          if (i < pixels) store(tile[i][0], output + i * pixel_stride, lanes);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_winograd(Kernels& kernels) {
+  kernels.winograd_weights = winograd_weights;
+  kernels.winograd_input = winograd_input;
+  kernels.winograd_output = winograd_output;
+}
+
+}  // namespace oarlock::cpu::OARLOCK_ISA
