@@ -53,6 +53,9 @@ class Tensor {
   std::byte* bytes() const { return buffer_.get(); }
   const Buffer& buffer() const { return buffer_; }
 
+  // Makes this a borrowed tensor over other memory.
+  void point_at(std::byte* data) { buffer_ = Buffer(Buffer(), data); }
+
   // Whether writing to the elements can disturb nobody else. A borrowed tensor never qualifies.
   bool is_sole_owner() const { return buffer_.use_count() == 1; }
 

@@ -30,14 +30,14 @@ std::vector<Node*> topological_order(const Values& outputs) {
 
 Uses::Uses(const std::vector<Node*>& order, const Values& outputs) {
   readers_.reserve(order.size());
-  for (const Node* node : order) {
+  for (Node* node : order) {
     for (const Value& input : node->inputs) readers_[&input.node()].push_back(node);
   }
   for (const Value& output : outputs) readers_[&output.node()].push_back(nullptr);
 }
 
-const Node* Uses::only_reader(const Node& node) const {
-  const std::vector<const Node*>& all = readers(node);
+Node* Uses::only_reader(const Node& node) const {
+  const std::vector<Node*>& all = readers(node);
   return std::ranges::count(all, all.front()) == std::ssize(all) ? all.front() : nullptr;
 }
 

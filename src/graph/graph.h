@@ -17,13 +17,13 @@ class Uses {
   Uses(const std::vector<Node*>& order, const Values& outputs);
 
   // A reader appears once for each input that it takes from the node. Null stands for an output of the graph.
-  const std::vector<const Node*>& readers(const Node& node) const { return readers_.at(&node); }
+  const std::vector<Node*>& readers(const Node& node) const { return readers_.at(&node); }
 
   // The node that alone reads `node`, or null.
-  const Node* only_reader(const Node& node) const;
+  Node* only_reader(const Node& node) const;
 
  private:
-  std::unordered_map<const Node*, std::vector<const Node*>> readers_;
+  std::unordered_map<const Node*, std::vector<Node*>> readers_;
 };
 
 // Given a node as it was and the node's first output on rewritten inputs, returns what replaces that output.

@@ -2,6 +2,8 @@
 
 namespace oarlock {
 
-Values run_passes(const Values& outputs, bool /*optimize*/) { return fold_constants(outputs); }
+Values run_passes(const Values& outputs, bool /*optimize*/) {
+  return fold_constants(sink_transposes(outputs));
+}
 
 }  // namespace oarlock

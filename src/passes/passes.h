@@ -9,6 +9,7 @@ namespace oarlock {
 bool worth_folding(const Value& value);
 
 Values fold_constants(const Values& outputs);
+Values sink_transposes(const Values& outputs);
 
 // All of the passes, in order. Without `optimize`, only those that the tuned kernels depend on.
 Values run_passes(const Values& outputs, bool optimize);

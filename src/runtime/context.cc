@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "backends/cpu/isa.h"
 #include "base/platform.h"
 #include "base/thread_pool.h"
 #include "runtime/executor.h"
@@ -101,6 +102,9 @@ int64_t Context::shrink() {
   return executor_->workspace.release_arena() + executor_->workspace.pool.release();
 }
 
-Profile Context::take_profile() { return std::exchange(executor_->profile, {}); }
+Profile Context::take_profile() {
+  executor_->profile.peak_flops = cpu::measure_peak_flops() * threads();
+  return std::exchange(executor_->profile, {});
+}
 
 }  // namespace oarlock

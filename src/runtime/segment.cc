@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "backends/cpu/cpu.h"
 #include "backends/reference/reference.h"
 #include "passes/passes.h"
 
@@ -78,7 +79,8 @@ Segment::Segment(const Plan& plan, const PlannedBlock& block, size_t start, std:
                        [&](VariableId each) { return plan.is_used(each); });
 
   const ModelOptions& options = plan.options();
-  executable_ = reference::compile(options.reference ? outputs : run_passes(outputs, options.optimize));
+  executable_ =
+      options.reference ? reference::compile(outputs) : cpu::compile(run_passes(outputs, options.optimize));
 }
 
 bool Segment::gather_inputs(std::span<const Datum> variables, std::vector<Tensor>& inputs,

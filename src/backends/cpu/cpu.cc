@@ -1,0 +1,166 @@
+#include "backends/cpu/cpu.h"
+
+#include "backends/cpu/arena_layout.h"
+#include "backends/cpu/stage.h"
+
+namespace oarlock::cpu {
+namespace {
+
+class CpuSession final : public Session {
+ public:
+  explicit CpuSession(const Schedule& schedule)
+      : schedule_(schedule),
+        shapes_(schedule.steps.size()),
+        memory_(schedule.slots.size()),
+        places_(schedule.slots.size()) {
+    for (size_t i = 0; i < schedule.steps.size(); ++i) {
+      shapes_[i].inputs.resize(schedule.steps[i].inputs.size());
+      shapes_[i].outputs.resize(schedule.steps[i].outputs.size());
+    }
+    for (size_t slot = 0; slot < schedule.slots.size(); ++slot) {
+      memory_[slot] = schedule.slots[slot].constant.bytes();
+      if (const auto* input = schedule.slots[slot].value.node().as<core::Input>())
+        input_slots_.emplace_back(input->position, slot);
+    }
+  }
+
+  void bind(const Extents& extents, const Workspace& workspace) override {
+    // A loop's counter changes on every turn, but often only a plain step reads it, and that does so as it
+    // runs.
+    const bool was_bound = std::exchange(bound_, false);
+    if (read_shapes(extents) || !was_bound) {
+      stages_.clear();
+      stages_ = bind_stages(schedule_, shapes_, extents, workspace.threads);
+      lay_out_arena();
+    }
+    bound_ = true;
+  }
+
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, Workspace& workspace) override {
+    std::byte* arena = workspace.arena(arena_bytes_);
+    if (std::exchange(arena_, arena) != arena) {
+      for (size_t slot = 0; slot < places_.size(); ++slot) {
+        if (is_in_arena(slot)) memory_[slot] = arena + places_[slot].offset;
+      }
+    }
+    for (const auto& [position, slot] : input_slots_) memory_[slot] = inputs[position].bytes();
+    outputs.clear();
+    for (size_t i = 0; i < output_shapes_.size(); ++i) {
+      outputs.emplace_back(schedule_.outputs[i].dtype(), output_shapes_[i],
+                           output_buffer(i, inputs, outputs, workspace));
+      memory_[schedule_.output_slots[i]] = outputs.back().bytes();
+    }
+    for (size_t i = 0; i < stages_.size(); ++i)
+      stages_[i]->run(memory_, arena + scratch_offsets_[i], workspace.profile);
+  }
+
+ private:
+  struct Place {
+    int64_t offset = 0, bytes = 0;
+  };
+
+  bool is_in_arena(size_t slot) const {
+    return schedule_.slots[slot].producer >= 0 && !schedule_.slots[slot].is_output;
+  }
+
+  // Says whether anything that the stages depend on has changed.
+  bool read_shapes(const Extents& extents) {
+    bool changed = false;
+    const auto read = [&](std::span<const Dim> dims, Shape& shape) {
+      shape.resize(dims.size(), -1);
+      for (size_t axis = 0; axis < dims.size(); ++axis)
+        changed |= std::exchange(shape[axis], extents(dims[axis])) != extents(dims[axis]);
+    };
+    settings_.resize(shapes_.size());
+    for (size_t i = 0; i < shapes_.size(); ++i) {
+      const Step& step = *schedule_.steps[i].step;
+      for (size_t j = 0; j < step.inputs.size(); ++j) read(step.inputs[j].shape(), shapes_[i].inputs[j]);
+      for (size_t j = 0; j < step.outputs.size(); ++j) read(step.outputs[j].shape(), shapes_[i].outputs[j]);
+      read(step.settings, settings_[i]);
+    }
+    output_shapes_.resize(schedule_.outputs.size());
+    for (size_t i = 0; i < output_shapes_.size(); ++i) read(schedule_.outputs[i].shape(), output_shapes_[i]);
+    return changed;
+  }
+
+  void lay_out_arena() {
+    std::ranges::fill(places_, Place());
+    for (size_t i = 0; i < shapes_.size(); ++i) {
+      const Schedule::Entry& entry = schedule_.steps[i];
+      for (size_t j = 0; j < entry.outputs.size(); ++j) {
+        places_[entry.outputs[j]].bytes = byte_size(entry.step->outputs[j].dtype(), shapes_[i].outputs[j]);
+      }
+    }
+    // An empty tensor may have no stage to write it, and needs no room.
+    const auto needs_room = [&](int slot) { return is_in_arena(slot) && places_[slot].bytes > 0; };
+    std::vector<int> reads_left(places_.size());
+    for (const auto& stage : stages_) {
+      for (const int slot : stage->reads) ++reads_left[slot];
+    }
+    ArenaLayout layout;
+    scratch_offsets_.clear();
+    for (const auto& stage : stages_) {
+      const bool in_place = stage->works_in_place && needs_room(stage->reads[0]) &&
+                            needs_room(stage->writes[0]) && reads_left[stage->reads[0]] == 1;
+      for (const int slot : stage->writes) {
+        if (needs_room(slot))
+          places_[slot].offset =
+              in_place ? places_[stage->reads[0]].offset : layout.take(places_[slot].bytes);
+      }
+      const int64_t scratch = checked_multiply(stage->scratch_bytes, stage->seats);
+      scratch_offsets_.push_back(layout.take(scratch));
+      layout.give_back(scratch_offsets_.back(), scratch);
+      for (const int slot : std::span(stage->reads).subspan(in_place ? 1 : 0)) {
+        if (--reads_left[slot] == 0 && needs_room(slot))
+          layout.give_back(places_[slot].offset, places_[slot].bytes);
+      }
+      for (const int slot : stage->writes) {
+        if (reads_left[slot] == 0 && needs_room(slot))
+          layout.give_back(places_[slot].offset, places_[slot].bytes);
+      }
+    }
+    arena_bytes_ = layout.size();
+    arena_ = nullptr;
+  }
+
+  Buffer output_buffer(size_t output, std::span<const Tensor> inputs, const std::vector<Tensor>& earlier,
+                       Workspace& workspace) const {
+    const int index = schedule_.output_slots[output];
+    const Schedule::Slot& slot = schedule_.slots[index];
+    if (slot.constant.defined()) return slot.constant.buffer();
+    if (const auto* input = slot.value.node().as<core::Input>()) return inputs[input->position].buffer();
+    const size_t first = std::ranges::find(schedule_.output_slots, index) - schedule_.output_slots.begin();
+    return first < output ? earlier[first].buffer() : workspace.pool.take(places_[index].bytes);
+  }
+
+  const Schedule& schedule_;
+  std::vector<std::pair<int, size_t>> input_slots_;
+  bool bound_ = false;
+
+  std::vector<StepShapes> shapes_;
+  std::vector<Shape> settings_, output_shapes_;
+  Stages stages_;
+
+  std::vector<std::byte*> memory_;
+  std::vector<Place> places_;
+  Shape scratch_offsets_;
+  int64_t arena_bytes_ = 0;
+  std::byte* arena_ = nullptr;  // The one that `memory_` points into.
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(const Values& outputs, const Kernels& kernels) : schedule_(outputs, kernels) {}
+  std::unique_ptr<Session> start() const override { return std::make_unique<CpuSession>(schedule_); }
+
+ private:
+  Schedule schedule_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> compile(const Values& outputs, const Kernels& kernels) {
+  return std::make_unique<CpuExecutable>(outputs, kernels);
+}
+
+}  // namespace oarlock::cpu

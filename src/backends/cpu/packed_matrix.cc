@@ -1,0 +1,222 @@
+#include "backends/cpu/packed_matrix.h"
+
+#include <cstring>
+
+namespace oarlock::cpu {
+namespace {
+
+// Measured on Zen 3. A panel's block stays in L1 while the rows pass over it; the rows' block and the block
+// of sums between two blocks of depth stay in L2.
+constexpr int64_t kBlockDepth = 384;
+constexpr int64_t kBlockRows = 144;
+constexpr int64_t kBlockColumns = 256;
+
+// A multiple of every tile's rows.
+constexpr int64_t kRowMultiple = 24;
+
+// A smaller matrix is likely to be in L2 already.
+constexpr int64_t kPrefetchedSize = 16 << 10;
+
+// The number of vectors in a panel that spends the fewest cycles on that many vectors of columns.
+int64_t best_panel_vectors(const Kernels& kernels, int64_t vectors) {
+  const auto cost_per_row = [&](int64_t count) {
+    // A tile waits on its multiply-adds, on its loads or on latency; loads count a little even when hidden.
+    const int64_t rows = kernels.tile_rows[count];
+    const auto loads = static_cast<double>(rows + count);
+    return count == 0 ? 0
+                      : (std::max({static_cast<double>(rows * count), 1.25 * loads, 10.}) +
+                         0.01 * static_cast<double>(count * count)) /
+                            static_cast<double>(rows);
+  };
+  int64_t best = 1;
+  double least = 1e300;
+  for (int64_t count = 1; kernels.tile_rows[count] > 0; ++count) {
+    const int64_t whole = vectors / count;
+    const double cost = static_cast<double>(whole) * cost_per_row(count) + cost_per_row(vectors % count);
+    if (cost < least) std::tie(best, least) = std::pair(count, cost);
+  }
+  return best;
+}
+
+// Calls `visit(source offset, packed offset)` for each element of one panel.
+template <class Visit>
+void for_each_element(const MatrixLayout& layout, const Panels& panels, int64_t panel, const Visit& visit) {
+  const int64_t width = panels.width_of(panel);
+  for (int64_t k = 0; k < panels.depth; ++k) {
+    const int64_t row = k / layout.run * layout.tap_stride + k % layout.run * layout.run_stride;
+    for (int64_t j = 0; j < panels.columns_of(panel); ++j) {
+      visit(row + (panel * panels.width + j) * layout.column_stride, panels.offset(panel) + k * width + j);
+    }
+  }
+}
+
+// For a source whose rows are contiguous. It is read a few rows at a time, so that each is read straight
+// through.
+void pack_rows(const float* source, int64_t stride, const Panels& panels, float* packed) {
+  constexpr int64_t kRowsAtOnce = 16;
+  for (int64_t first = 0; first < panels.depth; first += kRowsAtOnce) {
+    for (int64_t panel = 0; panel < panels.count(); ++panel) {
+      const int64_t width = panels.width_of(panel);
+      const int64_t columns = panels.columns_of(panel);
+      for (int64_t k = first; k < std::min(first + kRowsAtOnce, panels.depth); ++k) {
+        const float* from = source + k * stride + panel * panels.width;
+        float* to = packed + panels.offset(panel) + k * width;
+        int64_t j = 0;
+        for (; j + 4 <= columns; j += 4) std::memcpy(to + j, from + j, 4 * sizeof(float));
+        for (; j < columns; ++j) to[j] = from[j];
+      }
+    }
+  }
+}
+
+// A block of the depth: whole taps, or a piece of one tap's run.
+struct DepthBlock {
+  int64_t tap, taps, start, run;
+};
+
+DepthBlock depth_block(const PanelProduct& product, int64_t most, int64_t tap, int64_t start) {
+  const auto even_piece = [](int64_t total, int64_t limit) {
+    return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
+  };
+  if (product.run > most) return {tap, 1, start, even_piece(product.run - start, most)};
+  return {tap, product.taps == 1 ? 1 : even_piece(product.taps - tap, most / product.run), 0, product.run};
+}
+
+// All of the depth, for a block of rows and panels.
+void multiply_block(const Kernels& kernels, const PanelProduct& whole, const Panels& panels, Interval rows,
+                    Interval chosen, int64_t most_depth, bool prefetch) {
+  PanelProduct p = whole;
+  p.first_row = rows.begin;
+  p.m = rows.end;
+  for (int64_t done = 0, tap = 0, start = 0; done < panels.depth;) {
+    const DepthBlock block = depth_block(whole, most_depth, tap, start);
+    const int64_t depth = block.taps * block.run;
+    const bool last = done + depth == panels.depth;
+    p.a = whole.a + block.start;
+    p.tap_offsets = whole.tap_offsets + block.tap;
+    p.taps = block.taps;
+    p.run = block.run;
+    p.accumulate = whole.accumulate || done > 0;
+    p.epilogue = last ? whole.epilogue : nullptr;
+    const auto start_of = [&](int64_t panel, int64_t row) {
+      return panels.offset(panel) + row * panels.width_of(panel);
+    };
+    for (int64_t panel = chosen.begin; panel < chosen.end; ++panel) {
+      const int64_t column = panel * panels.width;
+      p.panel = whole.panel + start_of(panel, done);
+      p.columns = panels.columns_of(panel);
+      p.c = whole.c + column;
+      p.residual = whole.residual != nullptr ? whole.residual + column : nullptr;
+      p.first_channel = whole.first_channel + column;
+      if (prefetch) {
+        const int64_t next = panel + 1 < chosen.end ? start_of(panel + 1, done)
+                             : last                 ? panels.offset(panel + 1)
+                                                    : start_of(chosen.begin, done + depth);
+        p.upcoming = whole.panel + std::min(next, panels.size());
+        p.upcoming_size = std::clamp<int64_t>(panels.size() - next, 0, depth * panels.width);
+      }
+      kernels.multiply_panel(p);
+    }
+    done += depth;
+    start += block.run;
+    if (start == whole.run) std::tie(tap, start) = std::pair(tap + block.taps, 0);
+  }
+}
+
+}  // namespace
+
+Panels::Panels(const Kernels& kernels, int64_t rows, int64_t all_columns)
+    : depth(rows),
+      columns(all_columns),
+      lanes(kernels.lanes),
+      width(lanes * best_panel_vectors(kernels, ceil_div(columns, lanes))) {}
+
+void pack(const Kernels& kernels, const float* source, const MatrixLayout& layout, const Panels& panels,
+          float* packed) {
+  if (panels.columns % panels.lanes != 0)
+    std::fill(packed + panels.offset(panels.count() - 1), packed + panels.size(), 0.f);
+  if (layout.column_stride == 1 && layout.taps == 1)
+    return pack_rows(source, layout.run_stride, panels, packed);
+  for (int64_t panel = 0; panel < panels.count(); ++panel) {
+    const float* from = source + panel * panels.width * layout.column_stride;
+    float* to = packed + panels.offset(panel);
+    const int64_t columns = panels.columns_of(panel);
+    const int64_t width = panels.width_of(panel);
+    if (layout.taps == 1 && layout.run_stride == 1) {
+      kernels.transpose(from, layout.column_stride, columns, layout.run, to, width);
+    } else if (layout.tap_stride == 1) {
+      for (int64_t i = 0; i < layout.run; ++i) {
+        kernels.transpose(from + i * layout.run_stride, layout.column_stride, columns, layout.taps,
+                          to + i * width, layout.run * width);
+      }
+    } else {
+      for_each_element(layout, panels, panel,
+                       [&](int64_t plain, int64_t place) { packed[place] = source[plain]; });
+    }
+  }
+}
+
+PackedMatrices::PackedMatrices(const Kernels& kernels, const float* source, const MatrixLayout& layout,
+                               int64_t groups)
+    : panels(kernels, layout.taps * layout.run, layout.columns),
+      storage(DType::kFloat32, {groups, panels.size()}) {
+  for (int64_t index = 0; index < groups; ++index) {
+    pack(kernels, source + index * panels.depth * panels.columns, layout, panels,
+         storage.data<float>() + index * panels.size());
+  }
+}
+
+std::shared_ptr<const PackedMatrices> packed_weight(const Kernels& kernels, const Weight& weight,
+                                                    const MatrixLayout& layout, int64_t groups) {
+  const std::string name =
+      format("{} panels {}", kernels.name, Shape{layout.columns, layout.column_stride, layout.taps, groups});
+  auto packed = weight.form<PackedMatrices>(
+      name, [&] { return PackedMatrices(kernels, weight.tensor().data<float>(), layout, groups); });
+  weight.recover_from([packed, layout, groups] {
+    const Panels& panels = packed->panels;
+    Tensor plain(DType::kFloat32, {groups, panels.depth, panels.columns});
+    for (int64_t index = 0; index < groups; ++index) {
+      float* to = plain.data<float>() + index * panels.depth * panels.columns;
+      const float* from = packed->group(index);
+      for (int64_t panel = 0; panel < panels.count(); ++panel) {
+        for_each_element(layout, panels, panel,
+                         [&](int64_t offset, int64_t place) { to[offset] = from[place]; });
+      }
+    }
+    return plain;
+  });
+  return packed;
+}
+
+PanelProduct matrix_product(const float* a, int64_t a_stride, int64_t m, int64_t depth, float* c,
+                            int64_t c_stride) {
+  static constexpr int64_t kOnlyTap = 0;
+  return {.a = a,
+          .a_stride = a_stride,
+          .line_length = m,
+          .tap_offsets = &kOnlyTap,
+          .taps = 1,
+          .run = depth,
+          .m = m,
+          .c = c,
+          .c_stride = c_stride};
+}
+
+void multiply(const Kernels& kernels, const PanelProduct& product, const Panels& panels, Interval chosen) {
+  // With a single tile of rows each weight is read once, so blocks would gain nothing.
+  if (product.m <= kernels.tile_rows[panels.width / panels.lanes]) {
+    return multiply_block(kernels, product, panels, {0, product.m}, chosen, panels.depth, false);
+  }
+  const int64_t block_rows = round_up(ceil_div(product.m, ceil_div(product.m, kBlockRows)), kRowMultiple);
+  const int64_t block_panels =
+      panels.depth > kBlockDepth ? ceil_div(kBlockColumns, panels.width) : panels.count();
+  for (int64_t row = 0; row < product.m; row += block_rows) {
+    for (int64_t panel = chosen.begin; panel < chosen.end; panel += block_panels) {
+      multiply_block(kernels, product, panels, {row, std::min(row + block_rows, product.m)},
+                     {panel, std::min(panel + block_panels, chosen.end)}, kBlockDepth,
+                     panels.size() > kPrefetchedSize);
+    }
+  }
+}
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,58 @@
+// The right-hand side of a matrix product, stored as panels that the tile kernel reads straight through, and
+// the blocking of a product for the caches.
+#pragma once
+
+#include "backends/cpu/step.h"
+
+namespace oarlock::cpu {
+
+// Where a [taps * run, columns] matrix lies in its source: element (tap * run + i, column) is at
+// tap * tap_stride + i * run_stride + column * column_stride.
+struct MatrixLayout {
+  int64_t columns, column_stride;
+  int64_t run, run_stride;
+  int64_t taps = 1, tap_stride = 0;
+};
+
+// The shape of a packed matrix. Panel p holds its columns for each row in turn, zero-padded to whole vectors.
+struct Panels {
+  Panels(const Kernels& kernels, int64_t rows, int64_t all_columns);
+
+  int64_t count() const { return ceil_div(columns, width); }
+  int64_t size() const { return depth * round_up(columns, lanes); }
+  int64_t offset(int64_t panel) const { return panel * width * depth; }
+  int64_t columns_of(int64_t panel) const { return std::min(width, columns - panel * width); }
+  int64_t width_of(int64_t panel) const { return round_up(columns_of(panel), lanes); }
+
+  int64_t depth, columns, lanes, width;
+};
+
+void pack(const Kernels& kernels, const float* source, const MatrixLayout& layout, const Panels& panels,
+          float* packed);
+
+// One packed matrix for each group.
+struct PackedMatrices {
+  PackedMatrices(const Kernels& kernels, const float* source, const MatrixLayout& layout, int64_t groups);
+  const float* group(int64_t index) const { return storage.data<float>() + index * panels.size(); }
+
+  Panels panels;
+  Tensor storage;
+};
+
+// Packs the whole of a float32 weight, once for all who ask. The weight then lets its plain elements go.
+std::shared_ptr<const PackedMatrices> packed_weight(const Kernels& kernels, const Weight& weight,
+                                                    const MatrixLayout& layout, int64_t groups = 1);
+
+// The product of a plain matrix, with rows `a_stride` apart, into one with rows `c_stride` apart.
+PanelProduct matrix_product(const float* a, int64_t a_stride, int64_t m, int64_t depth, float* c,
+                            int64_t c_stride);
+
+// Computes the columns of the chosen panels. `product` describes the whole of it: its `panel` is the packed
+// matrix, and its `c`, `residual` and `first_channel` are those of column 0.
+void multiply(const Kernels& kernels, const PanelProduct& product, const Panels& panels, Interval chosen);
+
+inline void multiply(const Kernels& kernels, const PanelProduct& product, const Panels& panels) {
+  multiply(kernels, product, panels, {0, panels.count()});
+}
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,131 @@
+#include "backends/cpu/schedule.h"
+
+#include <map>
+#include <unordered_set>
+
+#include "backends/cpu/steps/steps.h"
+
+namespace oarlock::cpu {
+namespace {
+
+// Decides which nodes run inside another node's step.
+class Fusion {
+ public:
+  Fusion(const std::vector<Node*>& order, const Values& outputs) : uses_(order, outputs) {
+    for (Node* node : order) {
+      if (takes_epilogue(*node)) fuse_epilogue(*node);
+    }
+    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+      if (is_vector_map(**node) && !in_epilogue_.contains(*node)) join_expression(**node);
+    }
+  }
+
+  // The step that gives the node's outputs.
+  StepPtr make_step(const Kernels& kernels, Node& node) {
+    if (const auto fused = epilogues_.find(&node); fused != epilogues_.end()) {
+      return fused_step(kernels, *fused->second.first, std::move(fused->second.second));
+    }
+    if (const auto members = expressions_.find(&node); members != expressions_.end()) {
+      return map_step(kernels, {members->second.rbegin(), members->second.rend()});
+    }
+    for (const auto make :
+         {batched_product_step, recurrent_step, movement_step, sampling_step, reduction_step}) {
+      if (StepPtr step = make(kernels, node)) return step;
+    }
+    return fallback_step(kernels, node);
+  }
+
+ private:
+  void fuse_epilogue(Node& product) {
+    FusedEpilogue epilogue(outputs_of(product).front());
+    const bool allow_residual = product.as<core::ConvTranspose>() == nullptr;
+    while (Node* reader = uses_.only_reader(epilogue.result().node())) {
+      if (in_epilogue_.contains(reader) || !epilogue.absorb(*reader, allow_residual)) break;
+      in_epilogue_.insert(reader);
+    }
+    const Node* last = &epilogue.result().node();
+    epilogues_.emplace(last, std::pair(&product, std::move(epilogue)));
+  }
+
+  // A Map joins the expression that holds all of its readers, unless a broadcast would then repeat its work.
+  void join_expression(Node& node) {
+    const auto root_of = [&](const Node* reader) {
+      const auto found = roots_.find(reader);
+      return found == roots_.end() ? nullptr : found->second;
+    };
+    const std::vector<Node*>& readers = uses_.readers(node);
+    const Node* root = root_of(readers.front());
+    const bool joins =
+        root != nullptr && expressions_[root].size() < kMaxMapMembers &&
+        same(node.outputs[0].shape, root->outputs[0].shape) &&
+        std::ranges::all_of(readers, [&](const Node* reader) { return root_of(reader) == root; });
+    if (!joins && node.outputs[0].dtype != DType::kFloat32) return;
+    roots_[&node] = joins ? root : &node;
+    expressions_[roots_[&node]].push_back(&node);
+  }
+
+  Uses uses_;
+  std::unordered_map<const Node*, std::pair<const Node*, FusedEpilogue>> epilogues_;  // By their last node.
+  std::unordered_set<const Node*> in_epilogue_;
+  std::unordered_map<const Node*, const Node*> roots_;
+  std::unordered_map<const Node*, std::vector<Node*>> expressions_;  // By their root, which comes first.
+};
+
+// The value whose memory `value` is.
+Value stored(Value value) {
+  while (only_reshapes(value.node())) value = Value(value.node().inputs[0]);
+  return value;
+}
+
+std::vector<StepPtr> make_steps(const Values& outputs, const Kernels& kernels) {
+  const std::vector<Node*> order = topological_order(outputs);
+  Fusion fusion(order, outputs);
+  std::unordered_set<const Node*> needed;
+  for (const Value& output : outputs) needed.insert(&stored(output).node());
+  std::vector<StepPtr> steps;
+  for (auto each = order.rbegin(); each != order.rend(); ++each) {
+    Node& node = **each;
+    if (!needed.contains(&node) || node.as<core::Input>() != nullptr || node.as<core::Constant>() != nullptr)
+      continue;
+    steps.push_back(at_place([&] { return node.place(); }, [&] { return fusion.make_step(kernels, node); }));
+    if (!steps.back()->origin) steps.back()->origin = std::make_shared<const std::string>(node.place());
+    for (const Value& input : steps.back()->inputs) needed.insert(&stored(input).node());
+  }
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+}  // namespace
+
+Schedule::Schedule(const Values& results, const Kernels& kernels) : outputs(results) {
+  std::map<std::pair<const Node*, int>, int> numbers;
+  const auto slot_of = [&](const Value& any) {
+    const Value value = stored(any);
+    const auto [place, added] = numbers.try_emplace({&value.node(), value.index()}, slots.size());
+    if (added) {
+      slots.push_back({value});
+      if (const auto* constant = value.node().as<core::Constant>())
+        slots.back().constant = constant->weight->tensor();
+    }
+    return place->second;
+  };
+  for (StepPtr& step : make_steps(outputs, kernels)) {
+    Entry entry{std::move(step)};
+    const auto index = static_cast<int>(steps.size());
+    for (const Value& input : entry.step->inputs) {
+      entry.inputs.push_back(slot_of(input));
+      slots[entry.inputs.back()].readers.push_back(index);
+    }
+    for (const Value& output : entry.step->outputs) {
+      entry.outputs.push_back(slot_of(output));
+      slots[entry.outputs.back()].producer = index;
+    }
+    steps.push_back(std::move(entry));
+  }
+  for (const Value& output : outputs) {
+    output_slots.push_back(slot_of(output));
+    slots[output_slots.back()].is_output = true;
+  }
+}
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,33 @@
+// A graph as a flat list of steps, with a slot for each tensor that passes between them.
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/step.h"
+
+namespace oarlock::cpu {
+
+struct Schedule {
+  struct Slot {
+    Value value;        // Values that only reshape it share the slot.
+    int producer = -1;  // A step; -1 for an input or a constant.
+    std::vector<int> readers;
+    bool is_output = false;
+    Tensor constant;
+  };
+
+  struct Entry {
+    std::unique_ptr<Step> step;
+    std::vector<int> inputs, outputs;  // Slots.
+  };
+
+  // Fuses what it can and packs the weights.
+  Schedule(const Values& results, const Kernels& kernels);
+
+  Values outputs;
+  std::vector<int> output_slots;
+  std::vector<Entry> steps;
+  std::vector<Slot> slots;
+};
+
+}  // namespace oarlock::cpu
