@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "formats/legacy_control_flow.h"
+#include "formats/legacy_fusions.h"
 #include "formats/model_limits.h"
 #include "formats/program_desc.h"
 
@@ -147,6 +148,7 @@ class LegacyReader {
 
   void read_plain(OpDesc& op, const BlockEnd& end) {
     drop_parameter_updates(op);
+    rename_if_fused(op);
     Operation operation{.type = std::string(op.type), .attributes = std::move(op.attributes)};
     for (const SlotDesc& slot : op.inputs) {
       operation.inputs.push_back({std::string(slot.name), resolve_all(slot.arguments)});
