@@ -8,6 +8,10 @@
 namespace oarlock {
 namespace {
 
+[[noreturn]] void refuse_onednn_int8() {
+  unsupported("it converts to or from oneDNN's int8; use the model as it was before Paddle optimised it");
+}
+
 Value plus_residual(const Op& op, const Value& x) {
   return op.has_input("residual_data") ? x + op.input("residual_data") : x;
 }
@@ -71,7 +75,7 @@ Value fused_matmul(const Op& op) {
 Value fused_transpose(const Op& op) {
   if (op.number("scale", 1) != 1 || op.number("shift", 0) != 0 ||
       op.text("output_data_type").ends_with("int8")) {
-    unsupported("it converts to or from oneDNN's int8; use the model as it was before Paddle optimised it");
+    refuse_onednn_int8();
   }
   Value x = op.input("x");
   Axes dropped = op.integers("fused_squeeze2_axes", {});
@@ -92,6 +96,8 @@ Value fused_conv(const Op& op) {
   const Value y = convolution(op);
   return fused_epilogue(op, op.flag("fuse_residual_connection") ? plus_residual(op, y) : y);
 }
+
+Value fused_transposed_conv(const Op& op) { return fused_epilogue(op, transposed_convolution(op)); }
 
 // cuDNN's form, which may also split its channels.
 Results conv_add_activation(const Op& op) {
@@ -140,7 +146,7 @@ Results fused_elemwise_activation(const Op& op) {
 Value onednn_conversion(const Op& op) {
   const Value x = op.input("input");
   if (is_integer(x.dtype()) || (op.type() == "quantize" && !op.flag("bfloat16"))) {
-    unsupported("it converts to or from oneDNN's int8; use the model as it was before Paddle optimised it");
+    refuse_onednn_int8();
   }
   return x;
 }
@@ -152,10 +158,13 @@ void add_fused_layers_operators(OperatorTable& table) {
   table.add("fusion_repeated_fc_relu", "x w bias -> relu_out out", fusion_repeated_fc_relu);
   table.add("fusion_squared_mat_sub", "x y -> squared_x squared_y squared_xy out", fusion_squared_mat_sub);
   table.add("fused_gemm_epilogue", "x y bias -> out", fused_gemm_epilogue);
-  table.add("fused_matmul", "x y residual_data -> out", fused_matmul);
+  table.add("fused_matmul",
+            "x y residual_data ; trans_x|transpose_X trans_y|transpose_Y matmul_alpha|alpha -> out",
+            fused_matmul);
   table.add("fused_transpose", "x -> out", fused_transpose);
   table.add("fusion_transpose_flatten_concat", "x -> out", fusion_transpose_flatten_concat);
   table.add("fused_conv2d,fused_conv3d", "input filter bias residual_data -> output", fused_conv);
+  table.add("conv2d_transpose_bias", "input filter bias output_size -> output", fused_transposed_conv);
   table.add("conv2d_fusion,fused_conv2d_add_act", "input filter bias residual_data -> output outputs",
             conv_add_activation);
   table.add("fused_elementwise_add", "x y -> out", fused_elementwise(ScalarOp::kAdd));

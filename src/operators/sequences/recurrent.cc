@@ -30,7 +30,10 @@ GruWeight gru_weight(const Value& stored) {
 
 Results lstm(const Op& op) {
   const LstmBias bias = lstm_bias(op, op.input("weight").dim(0));
-  return lod_lstm(op, "input", op.input("input") + bias.gates, bias.peepholes);
+  const Value x = op.input("input");
+  require(x.dim(-1) == bias.gates.size(), "the input {} does not have the {} columns of the gates", x,
+          bias.gates.size());
+  return lod_lstm(op, "input", x + bias.gates, bias.peepholes);
 }
 
 Results gru(const Op& op) {
