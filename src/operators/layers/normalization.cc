@@ -175,7 +175,7 @@ Value log_softmax(const Op& op) {
 
 // `is_test` is taken to be true, as in batch_norm.
 Value dropout(const Op& op) {
-  const Value x = op.input("x");
+  Value x = op.input("x");
   const bool downgrades = op.choice("mode", {"downgrade_in_infer", "upscale_in_train"}) == 0;
   if (!downgrades || op.number("p", 0.5) == 0) return x;
   return x * (1 - op.scalar("p", x.dtype(), 0.5));
