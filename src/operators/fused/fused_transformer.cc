@@ -25,6 +25,16 @@ Value fused_fc_elementwise_layernorm(const Op& op) {
                     op.integer("begin_norm_axis", 1));
 }
 
+// Without a gain or a shift, nothing is normalised.
+Results fused_bias_residual_layernorm(const Op& op) {
+  if (op.number("quant_scale", -1) > 0)
+    unsupported("its result cannot be quantised; quant_scale must not be positive");
+  Value total = add_bias(op, op.input("x"));
+  if (op.has_input("residual")) total = total + op.input("residual") * op.number("residual_alpha", 1);
+  const bool normalizes = op.has_input("scale") || op.has_input("shift");
+  return {normalizes ? normalized(op, total, op.integer("begin_norm_axis")) : total, total};
+}
+
 // Ids are [batch,steps], or [batch,steps,1].
 Value fused_embedding_eltwise_layernorm(const Op& op) {
   const Values ids = op.inputs("ids");
@@ -77,6 +87,9 @@ void add_fused_transformer_operators(OperatorTable& table) {
             fused_fc_elementwise_layernorm);
   table.add("fused_embedding_eltwise_layernorm", "ids embs shift|Bias scale -> out",
             fused_embedding_eltwise_layernorm);
+  table.add("fused_bias_residual_layernorm",
+            "x bias residual scale|norm_weight shift|norm_bias -> out residual_out",
+            fused_bias_residual_layernorm);
   table.add("self_dp_attention", "x -> out", self_dp_attention);
   table.add("multihead_matmul", "input w bias bias_qk -> out", multihead_matmul);
   table.add("fused_softmax_mask", "x mask -> out", fused_softmax_mask);
