@@ -24,6 +24,12 @@ bool has_constant_settings(const CoreOp& op) {
 
 }  // namespace
 
+bool core::Conv::is_pointwise() const {
+  return groups == 1 && std::ranges::all_of(window, [](const WindowAxis& axis) {
+           return axis.size == 1 && axis.stride == 1 && axis.before.is(0) && axis.after.is(0);
+         });
+}
+
 Node::Node(CoreOp operation, Values operands, std::vector<TensorType> results)
     : op(std::move(operation)), inputs(std::move(operands)), outputs(std::move(results)) {
   constant = has_constant_settings(op) && std::ranges::all_of(inputs, &Value::is_constant);

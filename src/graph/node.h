@@ -109,6 +109,9 @@ struct MatMul {
 struct Conv {
   std::array<WindowAxis, 2> window;
   int64_t groups;
+
+  // Whether it is a matrix product on each pixel.
+  bool is_pointwise() const;
 };
 
 // x[N, H, W, C] and filter[C, O, KH, KW], without dilation. `before` crops the output.

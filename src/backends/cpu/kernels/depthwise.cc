@@ -9,18 +9,14 @@ namespace {
 constexpr int kStrip = 8;
 
 // `pixels` of the strip at `x` exist, and `lanes` of the vector at `channel`.
-OARLOCK_INLINE void store_strip(Vec (&sums)[kStrip][1], const DepthwiseRow& p, int64_t x, int64_t pixels,
-                                int64_t channel, int64_t lanes) {
-  const int64_t channels = p.channels;
-  const int64_t first = x * channels + channel;
+OARLOCK_INLINE void finish_strip(Vec (&sums)[kStrip][1], const DepthwiseRow& p, int64_t x, int64_t pixels,
+                                 int64_t channel, int64_t lanes) {
+  const int64_t first = x * p.channels + channel;
   finish(
-      sums, *p.epilogue, channel, p.residual != nullptr, [&](int i, int) __attribute__((always_inline)) {
-        return i < pixels ? load(p.residual + first + i * channels, lanes) : zero();
+      sums, *p.epilogue, channel, p.residual != nullptr, [&]() __attribute__((always_inline)) {
+        add_strip(sums, p.residual + first, p.channels, pixels, lanes);
       });
-  float* output = p.output + first;
-  OARLOCK_UNROLL for (int i = 0; i < kStrip; ++i) {
-    if (i < pixels) store(sums[i][0], output + i * channels, lanes);
-  }
+  store_strip(sums, p.output + first, p.channels, pixels, lanes);
 }
 
 // For a known window width and stride, and at least a vector of channels. Away from the edges nothing is
@@ -41,22 +37,19 @@ __attribute__((noinline)) void unrolled_strip(const DepthwiseRow& p, int64_t x) 
     const float* weight = p.weights + channel;
     for (int64_t row = 0; row < p.row_count; ++row) {
       Vec weights[kColumns];
-      OARLOCK_UNROLL for (int j = 0; j < kColumns; ++j, weight += channels) weights[j] = load(weight);
+      OARLOCK_UNROLL for (int j = 0; j < kColumns; ++j, advance(weight, channels)) weights[j] = load(weight);
       const float* input = p.rows[row] + first_column * channels + channel;
-      OARLOCK_UNROLL for (int column = 0; column < kSpan; ++column, input += channels) {
-        asm(""
-            : "+r"(
-                input));  // One running pointer, where the compiler would keep and spill one for each column.
+      OARLOCK_UNROLL for (int column = 0; column < kSpan; ++column, advance(input, channels)) {
         if (kAtEdge && (column < begin || column >= end)) continue;
         const Vec value = load(input);
         OARLOCK_UNROLL for (int j = 0; j < kColumns; ++j) {
           const int i = (column - j) / kStride;
           if (column >= j && (column - j) % kStride == 0 && i < kStrip)
-            sums[i][0] = hn::MulAdd(value, weights[j], sums[i][0]);
+            add_product(sums[i][0], value, weights[j]);
         }
       }
     }
-    store_strip(sums, p, x, pixels, channel, kLanes);
+    finish_strip(sums, p, x, pixels, channel, kLanes);
   }
 }
 
@@ -87,7 +80,7 @@ void general_row(const DepthwiseRow& p) {
           }
         }
       }
-      store_strip(sums, p, x, p.output_width - x, channel, lanes);
+      finish_strip(sums, p, x, p.output_width - x, channel, lanes);
     }
   }
 }

@@ -21,84 +21,88 @@ OARLOCK_INLINE void multiply_add(Vec (&tile)[kRows][kVectors], const float* cons
   OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) b[j] = load(panel + j * kLanes);
   OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
     const Vec a = splat(rows[i][k]);
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = hn::MulAdd(a, b[j], tile[i][j]);
+    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) add_product(tile[i][j], a, b[j]);
   }
 }
 
 template <int kRows, int kVectors>
-OARLOCK_INLINE void multiply_tile(const PanelProduct& p, const float* const (&rows)[kRows],
-                                  int64_t first_row) {
+OARLOCK_INLINE void sum_products(Vec (&tile)[kRows][kVectors], const PanelProduct& p,
+                                 const float* const (&rows)[kRows]) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
-  const int64_t c_stride = p.c_stride;
-  float* c = p.c + first_row * c_stride;
-  const auto load_from = [&](const float* matrix, int i, int j) __attribute__((always_inline)) {
-    return load(matrix + i * c_stride + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
-  };
-
   // A small tile has too few sums to hide the latency of a multiply-add, so it takes odd k into a second set.
   constexpr bool kTwoSets = kRows * kVectors <= 4;
-  Vec tile[kRows][kVectors];
+  // Unrolling a tile that needs every register makes g++ 12 spill a sum.
+  constexpr bool kHasSpareRegister = kRows * kVectors + kVectors + 1 < (kHas32Registers ? 32 : 16);
   Vec second[kRows][kVectors];
   OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
     OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = second[i][j] = zero();
-    __builtin_prefetch(c + i * c_stride);
   }
   const float* panel = p.panel;
-  for (int64_t tap = 0; tap < p.taps; ++tap) {
-    int64_t k = p.tap_offsets[tap];
+  const int64_t* tap = p.tap_offsets;
+  do {
+    int64_t k = *tap;
     const int64_t end = k + p.run;
-    for (; k + 2 <= end; k += 2, panel += 2 * kWidth) {
+    for (; kHasSpareRegister && k + 2 <= end; k += 2) {
       multiply_add(tile, rows, k, panel);
       multiply_add(kTwoSets ? second : tile, rows, k + 1, panel + kWidth);
+      advance(panel, 2 * kWidth);
     }
-    if (k < end) {
+    for (; k < end; ++k) {
       multiply_add(tile, rows, k, panel);
-      panel += kWidth;
+      advance(panel, kWidth);
+      if (kHasSpareRegister) break;
     }
+  } while (++tap != p.tap_offsets + p.taps);
+  OARLOCK_UNROLL for (int i = 0; kTwoSets && i < kRows; ++i) {
+    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] += second[i][j];
   }
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] =
-        kTwoSets ? tile[i][j] + second[i][j] : tile[i][j];
+}
+
+// The last vector of each row has `last_lanes`.
+template <int kRows, int kVectors>
+OARLOCK_INLINE void add_tile(Vec (&tile)[kRows][kVectors], const float* from, int64_t stride,
+                             int64_t last_lanes) {
+  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(from, stride)) {
+    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] +=
+        load(from + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
   }
-  if (p.accumulate) {
-    OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
-      OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] += load_from(c, i, j);
-    }
+}
+
+template <int kRows, int kVectors>
+OARLOCK_INLINE void store_tile(const Vec (&tile)[kRows][kVectors], float* to, int64_t stride,
+                               int64_t last_lanes) {
+  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(to, stride)) {
+    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j)
+        store(tile[i][j], to + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
   }
-  if (p.epilogue != nullptr) {
-    finish(
-        tile, *p.epilogue, p.first_channel,
-        p.residual != nullptr, [&](int i, int j) __attribute__((always_inline)) {
-          return load_from(p.residual + first_row * c_stride, i, j);
-        });
-  }
-  if (HWY_LIKELY(last_lanes == kLanes)) {
-    OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
-      OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) store(tile[i][j], c + i * c_stride + j * kLanes);
-    }
-    return;
-  }
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
-      store(tile[i][j], c + i * c_stride + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
-    }
+}
+
+template <int kRows, int kVectors>
+OARLOCK_INLINE void prefetch_tile(const float* tile, int64_t stride) {
+  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(tile, stride)) {
+    OARLOCK_UNROLL for (int j = 0; j < kVectors * kLanes; j += kCacheLine) __builtin_prefetch(tile + j);
   }
 }
 
 // Rows `row` to `end`, a whole number of tiles.
 template <int kRows, int kVectors>
 __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int64_t row, int64_t end) {
-  constexpr int64_t kCacheLine = 16;
   const bool first_line = row < p.line_length;
   const float* line = first_line ? p.a : p.a + row / p.line_length * p.line_stride;
   int64_t column = first_line ? row : row % p.line_length;
   int64_t fetched = row == p.first_row ? 0 : p.upcoming_size;
   const int64_t fetch_share = p.upcoming_size == 0 ? 0 : p.upcoming_size * kRows / (end - row) + kCacheLine;
+  const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
+  // If the rows of c are adjacent, a short vector can be stored whole: the rows after it overwrite the
+  // excess.
+  const int64_t stores_whole_until = last_lanes == kLanes                       ? end
+                                     : p.c_stride == p.columns && !p.accumulate ? p.m - kRows - kLanes
+                                                                                : 0;
   for (; row < end; row += kRows) {
     const float* rows[kRows];
     if (HWY_LIKELY(column + kRows <= p.line_length)) {
-      OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) rows[i] = line + (column + i) * p.a_stride;
+      rows[0] = line + column * p.a_stride;
+      OARLOCK_UNROLL for (int i = 1; i < kRows; ++i) rows[i] = rows[i - 1] + p.a_stride;
       column += kRows;
     } else {
       OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -109,11 +113,29 @@ __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int64_t row
         rows[i] = line + column++ * p.a_stride;
       }
     }
-    for (const int64_t goal = lesser(fetched + fetch_share, p.upcoming_size); fetched < goal;
-         fetched += kCacheLine) {
-      __builtin_prefetch(p.upcoming + fetched, 0, 2);
+    if (fetched < p.upcoming_size) {
+      const int64_t goal = lesser(fetched + fetch_share, p.upcoming_size);
+      for (; fetched < goal; advance(fetched, kCacheLine)) __builtin_prefetch(p.upcoming + fetched, 0, 2);
     }
-    multiply_tile<kRows, kVectors>(p, rows, row);
+    prefetch_tile<kRows, kVectors>(p.c + row * p.c_stride, p.c_stride);
+    if (p.residual != nullptr) prefetch_tile<kRows, kVectors>(p.residual + row * p.c_stride, p.c_stride);
+
+    Vec tile[kRows][kVectors];
+    sum_products(tile, p, rows);
+    advance(row, 0);
+    const int64_t offset = row * p.c_stride;
+    if (p.accumulate) add_tile(tile, p.c + offset, p.c_stride, last_lanes);
+    if (p.epilogue != nullptr) {
+      finish(
+          tile, *p.epilogue, p.first_channel, p.residual != nullptr, [&]() __attribute__((always_inline)) {
+            add_tile(tile, p.residual + offset, p.c_stride, last_lanes);
+          });
+    }
+    if (HWY_LIKELY(row < stores_whole_until)) {
+      store_tile(tile, p.c + offset, p.c_stride, kLanes);
+    } else {
+      store_tile(tile, p.c + offset, p.c_stride, last_lanes);
+    }
   }
 }
 

@@ -19,6 +19,7 @@ using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 
 constexpr int64_t kLanes = HWY_LANES(float);
+constexpr int64_t kCacheLine = 16;  // In floats.
 constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 != 0 || kLanes == 16;
 static_assert(kLanes <= kMaxLanes);
 
@@ -32,6 +33,14 @@ void add_movement(Kernels& kernels);
 
 OARLOCK_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 OARLOCK_INLINE int64_t whole_vectors(int64_t count) { return (count + kLanes - 1) / kLanes * kLanes; }
+
+// place += step, hidden from the optimiser. It would otherwise work out every address of an unrolled tile
+// ahead of time, and spill them.
+template <class T>
+OARLOCK_INLINE void advance(T& place, int64_t step) {
+  place += step;
+  asm volatile("" : "+r"(place));
+}
 
 OARLOCK_INLINE Vec zero() { return hn::Zero(Tag()); }
 OARLOCK_INLINE Vec splat(float x) { return hn::Set(Tag(), x); }
@@ -65,6 +74,16 @@ OARLOCK_INLINE void store(Vec v, float* to, int64_t count) {
   }
 }
 
+// sum += a * b. Left to itself, g++ 12 moves a full tile of sums from register to register and spills some,
+// which halves the speed; naming the one instruction that overwrites the sum keeps each in its place.
+OARLOCK_INLINE void add_product(Vec& sum, Vec a, Vec b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 // These keep a NaN in x.
 OARLOCK_INLINE Vec at_least(Vec x, Vec low) {
   return HWY_ARCH_X86 != 0 && kLanes > 1 ? hn::Max(low, x) : hn::IfThenElse(hn::Lt(x, low), low, x);
@@ -85,35 +104,49 @@ OARLOCK_INLINE float sum_of_lanes(Vec v) { return hn::GetLane(hn::SumOfLanes(Tag
 OARLOCK_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.f / 6), splat(0.5f)), 0, 1); }
 OARLOCK_INLINE Vec leaky(Vec x, Vec slope) { return hn::IfThenElse(hn::Lt(x, zero()), x * slope, x); }
 
+// Adds or stores one vector at each of the first `pixels` pixels of a strip.
+template <int kPixels>
+OARLOCK_INLINE void add_strip(Vec (&strip)[kPixels][1], const float* from, int64_t stride, int64_t pixels,
+                              int64_t lanes) {
+  OARLOCK_UNROLL for (int i = 0; i < kPixels; ++i, advance(from, stride)) {
+    if (i < pixels) strip[i][0] += load(from, lanes);
+  }
+}
+
+template <int kPixels>
+OARLOCK_INLINE void store_strip(const Vec (&strip)[kPixels][1], float* to, int64_t stride, int64_t pixels,
+                                int64_t lanes) {
+  OARLOCK_UNROLL for (int i = 0; i < kPixels; ++i, advance(to, stride)) {
+    if (i < pixels) store(strip[i][0], to, lanes);
+  }
+}
+
 // Applies the epilogue to a tile of sums whose vector j holds the channels from `channel` + j * kLanes on.
-// `residual(i, j)` is called only if `has_residual`.
+// `add_residual()` is called only if `has_residual`.
 template <int kRows, int kVectors, class Residual>
 OARLOCK_INLINE void finish(Vec (&tile)[kRows][kVectors], const Epilogue& epilogue, int64_t channel,
-                           bool has_residual, const Residual& residual) {
+                           bool has_residual, const Residual& add_residual) {
   const auto each = [&](const auto& function) __attribute__((always_inline)) {
     OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
-      OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) tile[i][j] = function(tile[i][j], i, j);
+      OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) tile[i][j] = function(tile[i][j], j);
     }
   };
   const auto of_channel = [&](const float* values, int j) { return load(values + channel + j * kLanes); };
   const auto affine = [&](const float* scale, const float* bias) __attribute__((always_inline)) {
-    each([&](Vec x, int, int j) { return hn::MulAdd(x, of_channel(scale, j), of_channel(bias, j)); });
-  };
-  const auto add_residual = [&](Vec x, int i, int j) __attribute__((always_inline)) {
-    return x + residual(i, j);
+    each([&](Vec x, int j) { return hn::MulAdd(x, of_channel(scale, j), of_channel(bias, j)); });
   };
 
   affine(epilogue.scale, epilogue.bias);
-  if (has_residual && !epilogue.late_residual) each(add_residual);
+  if (has_residual && !epilogue.late_residual) add_residual();
   if (epilogue.activation == Epilogue::kClamp) {
-    each([&](Vec x, int, int) { return clamp(x, epilogue.low, epilogue.high); });
+    each([&](Vec x, int) { return clamp(x, epilogue.low, epilogue.high); });
   } else if (epilogue.activation == Epilogue::kHardSwish) {
-    each([](Vec x, int, int) { return hard_swish(x); });
+    each([](Vec x, int) { return hard_swish(x); });
   } else if (epilogue.activation == Epilogue::kLeaky) {
-    each([&](Vec x, int, int j) { return leaky(x, of_channel(epilogue.slopes, j)); });
+    each([&](Vec x, int j) { return leaky(x, of_channel(epilogue.slopes, j)); });
   }
   if (epilogue.late_scale != nullptr) affine(epilogue.late_scale, epilogue.late_bias);
-  if (has_residual && epilogue.late_residual) each(add_residual);
+  if (has_residual && epilogue.late_residual) add_residual();
 }
 
 }  // namespace oarlock::cpu::OARLOCK_ISA

@@ -1,6 +1,6 @@
 // The transforms of Winograd's F(4x4, 3x3) at the points 0, +-a, +-b and infinity, with a = 1/sqrt 2 and b =
 // sqrt 2. These points lose about five times less precision than the textbook's 1 and 2. Each transform is
-// its one-dimensional form applied down the columns and then along the rows.
+// its one-dimensional form applied along both axes. The 36 points are stored column by column.
 #include "backends/cpu/kernels/simd.h"
 
 namespace oarlock::cpu::OARLOCK_ISA {
@@ -48,23 +48,22 @@ OARLOCK_INLINE void transform_output(const Vec (&m)[6], Vec (&out)[4]) {
 OARLOCK_INLINE void store_points(const Vec (&points)[6], float*& to, int64_t point_stride) {
   OARLOCK_UNROLL for (const Vec& point : points) {
     store(point, to);
-    to += point_stride;
-    asm("" : "+r"(to));  // One running pointer, where the compiler would keep and spill one for each point.
+    advance(to, point_stride);
   }
 }
 
 void winograd_weights(const float* taps, int64_t tap_stride, int64_t count, float* transformed,
                       int64_t point_stride) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    Vec columns[3][6];
-    OARLOCK_UNROLL for (int x = 0; x < 3; ++x) {
-      const float* top = taps + x * tap_stride + i;
-      transform_weights(load(top), load(top + 3 * tap_stride), load(top + 6 * tap_stride), columns[x]);
+    Vec rows[3][6];
+    OARLOCK_UNROLL for (int y = 0; y < 3; ++y) {
+      const float* left = taps + 3 * y * tap_stride + i;
+      transform_weights(load(left), load(left + tap_stride), load(left + 2 * tap_stride), rows[y]);
     }
     float* to = transformed + i;
-    OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+    OARLOCK_UNROLL for (int x = 0; x < 6; ++x) {
       Vec points[6];
-      transform_weights(columns[0][y], columns[1][y], columns[2][y], points);
+      transform_weights(rows[0][x], rows[1][x], rows[2][x], points);
       store_points(points, to, point_stride);
     }
   }
@@ -74,22 +73,22 @@ template <bool kAtEdge>
 OARLOCK_INLINE void transform_tile(const WinogradInput& p, int64_t first_column, float* transformed) {
   const int64_t channels = p.channels;
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    Vec columns[6][6];
-    OARLOCK_UNROLL for (int x = 0; x < 6; ++x) {
-      const int64_t column = first_column + x;
-      const int64_t offset = column * channels + channel;
+    Vec rows[6][6];
+    OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+      const bool row_outside = kAtEdge && p.rows[y] == nullptr;
+      const float* from = (row_outside ? transformed : p.rows[y]) + first_column * channels + channel;
       Vec pixels[6];
-      OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
-        const bool outside = kAtEdge && (p.rows[y] == nullptr || column < 0 || column >= p.width);
-        pixels[y] = outside ? zero() : load(p.rows[y] + offset, kAtEdge ? channels - channel : kLanes);
+      OARLOCK_UNROLL for (int x = 0; x < 6; ++x, advance(from, channels)) {
+        const bool outside =
+            row_outside || (kAtEdge && (first_column + x < 0 || first_column + x >= p.width));
+        pixels[x] = outside ? zero() : load(from, kAtEdge ? channels - channel : kLanes);
       }
-      transform_input(pixels, columns[x]);
+      transform_input(pixels, rows[y]);
     }
     float* to = transformed + channel;
-    OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+    OARLOCK_UNROLL for (int x = 0; x < 6; ++x) {
       Vec points[6];
-      transform_input(
-          {columns[0][y], columns[1][y], columns[2][y], columns[3][y], columns[4][y], columns[5][y]}, points);
+      transform_input({rows[0][x], rows[1][x], rows[2][x], rows[3][x], rows[4][x], rows[5][x]}, points);
       store_points(points, to, p.point_stride);
     }
   }
@@ -119,9 +118,10 @@ void winograd_output(const WinogradOutput& p) {
     for (int64_t channel = 0; channel < p.channels; channel += kLanes, transformed += kLanes) {
       const int64_t lanes = p.channels - channel;
       Vec columns[6][4];
+      const float* from = transformed;
       OARLOCK_UNROLL for (int j = 0; j < 6; ++j) {
         Vec points[6];
-        OARLOCK_UNROLL for (int i = 0; i < 6; ++i) points[i] = load(transformed + (i * 6 + j) * point_stride);
+        OARLOCK_UNROLL for (int i = 0; i < 6; ++i, advance(from, point_stride)) points[i] = load(from);
         transform_output(points, columns[j]);
       }
       const int64_t first = x * pixel_stride + channel;
@@ -133,13 +133,10 @@ void winograd_output(const WinogradOutput& p) {
         const float* residual = p.residual_rows[y];
         finish(
             tile, *p.epilogue, p.first_channel + channel,
-            residual != nullptr, [&](int i, int) __attribute__((always_inline)) {
-              return i < pixels ? load(residual + first + i * pixel_stride, lanes) : zero();
+            residual != nullptr, [&]() __attribute__((always_inline)) {
+              add_strip(tile, residual + first, pixel_stride, pixels, lanes);
             });
-        float* output = p.rows[y] + first;
-        OARLOCK_UNROLL for (int i = 0; i < 4; ++i) {
-          if (i < pixels) store(tile[i][0], output + i * pixel_stride, lanes);
-        }
+        store_strip(tile, p.rows[y] + first, pixel_stride, pixels, lanes);
       }
     }
   }

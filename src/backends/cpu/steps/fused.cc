@@ -1,15 +1,6 @@
 #include "backends/cpu/steps/fused.h"
 
 namespace oarlock::cpu {
-namespace {
-
-bool is_pointwise(const core::Conv& conv) {
-  return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
-           return axis.size == 1 && axis.stride == 1 && axis.before.is(0) && axis.after.is(0);
-         });
-}
-
-}  // namespace
 
 FusedStep::FusedStep(const Kernels& table, std::string name, const Node& node, FusedEpilogue fused)
     : Step(table, std::move(name), {node.inputs[0]}, {fused.result()}),
@@ -44,7 +35,7 @@ StepPtr fused_step(const Kernels& kernels, const Node& node, FusedEpilogue epilo
     return dense_step(kernels, node, product->transpose_b ? by_columns : by_rows, std::move(epilogue));
   }
   const core::Conv& conv = *node.as<core::Conv>();
-  if (is_pointwise(conv)) return dense_step(kernels, node, by_columns, std::move(epilogue));
+  if (conv.is_pointwise()) return dense_step(kernels, node, by_columns, std::move(epilogue));
   const bool depthwise = weight[1] == 1 && weight[0] == conv.groups;
   return (depthwise ? depthwise_step : conv_step)(kernels, node, std::move(epilogue));
 }

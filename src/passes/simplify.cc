@@ -1,0 +1,186 @@
+// Algebraic identities that leave less to compute. Each may change the rounding, and nothing else.
+#include <algorithm>
+
+#include "graph/builder.h"
+#include "graph/graph.h"
+#include "passes/passes.h"
+
+namespace oarlock {
+namespace {
+
+bool is_number(const Value& value, double number) {
+  const std::optional<double> actual = scalar_constant(value);
+  return actual && static_cast<float>(*actual) == static_cast<float>(number);
+}
+
+// x, if `value` is op(x, number) and has x's shape. Absent in, absent out.
+Value operand_beside(const Value& value, ScalarOp op, double number) {
+  if (!value || !is_map(value, op)) return {};
+  const Values& inputs = value.node().inputs;
+  const bool commutes = op == ScalarOp::kAdd || op == ScalarOp::kMultiply;
+  Value other = is_number(inputs[1], number)               ? inputs[0]
+                : commutes && is_number(inputs[0], number) ? inputs[1]
+                                                           : Value();
+  return other && same(other.shape(), value.shape()) ? other : Value();
+}
+
+// x * 1 = x / 1 = x + 0 = x - 0 = x^1 = x
+Value drop_identity(const Value& value) {
+  for (const auto& [op, neutral] : {std::pair{ScalarOp::kMultiply, 1},
+                                    {ScalarOp::kDivide, 1},
+                                    {ScalarOp::kPow, 1},
+                                    {ScalarOp::kAdd, 0},
+                                    {ScalarOp::kSubtract, 0}}) {
+    if (Value x = operand_beside(value, op, neutral)) return x;
+  }
+  return {};
+}
+
+Value expand_power(const Value& value) {
+  if (!is_map(value, ScalarOp::kPow) || !is_float(value.dtype())) return {};
+  if (const Value x = operand_beside(value, ScalarOp::kPow, 2)) return x * x;
+  if (const Value x = operand_beside(value, ScalarOp::kPow, 3)) return x * x * x;
+  if (const Value x = operand_beside(value, ScalarOp::kPow, -1)) return 1 / x;
+  return {};
+}
+
+// x * clamp(x + 3, 0, 6) / 6 = x * clamp(x / 6 + 1/2, 0, 1) = hard_swish(x), as exporters spelt it out before
+// Paddle had it.
+Value recognise_hard_swish(const Value& value) {
+  if (!is_float(value.dtype())) return {};
+  Value unscaled = operand_beside(value, ScalarOp::kDivide, 6);
+  if (!unscaled) unscaled = operand_beside(value, ScalarOp::kMultiply, 1. / 6);
+  const Value product = unscaled ? unscaled : value;
+  if (!is_map(product, ScalarOp::kMultiply)) return {};
+  for (const int side : {0, 1}) {
+    const Value& x = product.node().inputs[side];
+    const Value clamped = operand_beside(
+        operand_beside(product.node().inputs[1 - side], ScalarOp::kMin, unscaled ? 6 : 1), ScalarOp::kMax, 0);
+    const Value source =
+        unscaled ? operand_beside(clamped, ScalarOp::kAdd, 3)
+                 : operand_beside(operand_beside(clamped, ScalarOp::kAdd, 0.5), ScalarOp::kMultiply, 1. / 6);
+    if (source.is(x)) return map(ScalarOp::kHardSwish, {x});
+  }
+  return {};
+}
+
+// x + x * g = x * (g + 1), which is one pass over x where g is broadcast: a squeeze-excite with a shortcut.
+Value factor_gate(const Value& value) {
+  if (!is_map(value, ScalarOp::kAdd) || !is_float(value.dtype())) return {};
+  for (const int side : {0, 1}) {
+    const Value& x = value.node().inputs[side];
+    const Value& gated = value.node().inputs[1 - side];
+    if (!is_map(gated, ScalarOp::kMultiply)) continue;
+    for (const int inner : {0, 1}) {
+      const Value& gate = gated.node().inputs[1 - inner];
+      if (gated.node().inputs[inner].is(x) && !same(gate.shape(), value.shape())) return x * (gate + 1);
+    }
+  }
+  return {};
+}
+
+// y = x W + b over the last axis, with W and b constant: a MatMul or a 1x1 convolution, and perhaps an Add
+// after it.
+struct Linear {
+  Value x, matrix, bias;  // The bias has rank 1, or is absent.
+
+  static std::optional<Linear> of_product(const Value& value) {
+    const Node& node = value.node();
+    if (node.inputs.size() != 2 || !node.inputs[1].is_constant() || !is_float(value.dtype()))
+      return std::nullopt;
+    const Value& weight = node.inputs[1];
+    if (const auto* product = node.as<core::MatMul>(); product != nullptr && weight.rank() == 2) {
+      return Linear{node.inputs[0], product->transpose_b ? swap_axes(weight, 0, 1) : weight, {}};
+    }
+    const auto* conv = node.as<core::Conv>();
+    if (conv == nullptr || !conv->is_pointwise()) return std::nullopt;
+    return Linear{node.inputs[0], swap_axes(to_matrix(weight, 1), 0, 1), {}};
+  }
+
+  static std::optional<Linear> of(const Value& value) {
+    if (!is_map(value, ScalarOp::kAdd)) return of_product(value);
+    const Values& terms = value.node().inputs;
+    std::optional<Linear> linear = of_product(terms[0]);
+    const bool per_column = linear && terms[1].is_constant() && terms[1].rank() > 0 &&
+                            same(terms[1].size(), terms[0].dim(-1)) &&
+                            same(terms[1].dim(-1), terms[0].dim(-1));
+    if (!per_column) return std::nullopt;
+    linear->bias = flatten(terms[1]);
+    return linear;
+  }
+
+  Value applied_to(const Value& input) const {
+    return bias ? matmul(input, matrix) + bias : matmul(input, matrix);
+  }
+};
+
+// (x A + a) B = x (A B) + a B, if A B is smaller than A and B together.
+Value merge_linear_layers(const Value& value) {
+  // A larger product would cost more while loading than many runs save.
+  constexpr int64_t kMostMultiplications = 1 << 25;
+  const std::optional<Linear> second = Linear::of_product(value);
+  const std::optional<Linear> first = second ? Linear::of(second->x) : std::nullopt;
+  if (!first) return {};
+  const int64_t a = first->matrix.size().hint();
+  const int64_t outputs = value.dim(-1).hint();
+  if (first->matrix.dim(0).hint() * outputs >= a + second->matrix.size().hint() ||
+      a * outputs > kMostMultiplications)
+    return {};
+  return Linear{
+      {}, matmul(first->matrix, second->matrix), first->bias ? matmul(first->bias, second->matrix) : Value()}
+      .applied_to(first->x);
+}
+
+// mean(x W + b) = mean(x) W + b over any axes but the last, if x is the narrower. The wide tensor then need
+// not be complete before its mean is known, so it can stay inside a chain.
+Value average_before_widening(const Value& value) {
+  const auto* reduce = value.node().as<core::Reduce>();
+  if (reduce == nullptr || reduce->combine != Combine::kMean || reduce->axes.back() + 1 == value.rank())
+    return {};
+  const std::optional<Linear> linear = Linear::of(value.node().inputs[0]);
+  if (!linear || linear->x.dim(-1).hint() >= value.dim(-1).hint()) return {};
+  return linear->applied_to(mean(linear->x, Axes(reduce->axes.begin(), reduce->axes.end()), true));
+}
+
+// reshape(x W) = reshape(x) W if the last axis stays, which puts the product next to its bias and activation.
+Value reshape_before_product(const Value& value) {
+  if (!only_reshapes(value.node()) || value.rank() < 2) return {};
+  const Node& product = value.node().inputs[0].node();
+  if (product.as<core::MatMul>() == nullptr || product.inputs[1].rank() != 2 ||
+      !same(value.dim(-1), product.outputs[0].shape.back()))
+    return {};
+  if (value.dim(-1).is(0) || !value.dim(-1).constant()) return {};
+  Dims shape = value.shape();
+  shape.back() = product.inputs[0].dim(-1);
+  return make_value(product.op, {reshape(product.inputs[0], shape), product.inputs[1]}, value.type());
+}
+
+// Whether nothing else reads the node's first input, nor the product under that input's bias.
+bool owns_its_input(const Node& node, const Uses& uses) {
+  if (node.inputs.empty() || uses.only_reader(node.inputs[0].node()) != &node) return false;
+  return !is_map(node.inputs[0], ScalarOp::kAdd) ||
+         uses.only_reader(node.inputs[0].node().inputs[0].node()) != nullptr;
+}
+
+}  // namespace
+
+Values simplify(const Values& outputs) {
+  const Values plain = rewrite(outputs, [](const Node&, const Value& current) {
+    for (const auto rule :
+         {drop_identity, expand_power, recognise_hard_swish, factor_gate, average_before_widening}) {
+      if (Value simpler = rule(current)) return simpler;
+    }
+    return current;
+  });
+  // These would compute a shared input twice.
+  const Uses uses(topological_order(plain), plain);
+  return rewrite(plain, [&](const Node& original, const Value& current) {
+    if (!owns_its_input(original, uses)) return current;
+    for (const auto rule : {reshape_before_product, merge_linear_layers}) {
+      if (Value simpler = rule(current)) return simpler;
+    }
+    return current;
+  });
+}
+
+}  // namespace oarlock
