@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/builder.h"
+#include "operators/layers/on_floats.h"
 
 namespace oarlock {
 
@@ -109,20 +110,6 @@ class Sampler {
   const T* data_;
   int64_t height_, width_, channels_;
 };
-
-// A host function that calls `body(T{}, inputs, outputs)` with the type of its first input, float or double,
-// unless the first output is empty.
-template <class Body>
-HostFunction on_floats(Body body) {
-  return [body](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    if (outputs[0].size() == 0) return;
-    if (inputs[0].dtype() == DType::kFloat64) {
-      body(double{}, inputs, outputs);
-    } else {
-      body(float{}, inputs, outputs);
-    }
-  };
-}
 
 // The channels-first input of a sampling operator, as the Sampler needs it.
 inline Value sampled_pictures(const Value& x) {

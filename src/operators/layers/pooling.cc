@@ -4,6 +4,7 @@
 #include <random>
 
 #include "graph/sampling.h"
+#include "operators/layers/on_floats.h"
 #include "operators/layers/pictures.h"
 #include "operators/table.h"
 
@@ -108,7 +109,8 @@ void find_maxima(const Tensor& x, const VolumeSpans& spans, T* maxima, int32_t* 
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         const int64_t first = (layer * height + row) * width;
         for (int64_t cell = first + columns.begin; cell < first + columns.end; ++cell) {
-          if (volume[cell] > best.first) best = {volume[cell], cell};
+          best.second = volume[cell] > best.first ? cell : best.second;
+          best.first = std::max(best.first, volume[cell]);
         }
       }
     }
@@ -134,21 +136,16 @@ Results maxima_and_positions(const Value& x, const Dims& size, const SpanRule& r
           "the input {} cannot be pooled to the size {}", x, size);
   Dims shape{x.dim(0), x.dim(1)};
   shape.insert(shape.end(), size.begin(), size.end());
-  const auto compute = [rule](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const auto compute = [rule]<class T>(T, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     const Tensor& input = inputs[0];
-    if (outputs[0].size() == 0) return;
     VolumeSpans spans{{{{0, 1, 1}}}};
     for (int axis = 2; axis < input.rank(); ++axis) {
       spans[axis + 3 - input.rank()] = rule(axis - 2, input.dim(axis), outputs[0].dim(axis));
     }
-    if (input.dtype() == DType::kFloat64) {
-      find_maxima(input, spans, outputs[0].data<double>(), outputs[1].data<int32_t>());
-    } else {
-      find_maxima(input, spans, outputs[0].data<float>(), outputs[1].data<int32_t>());
-    }
+    find_maxima(input, spans, outputs[0].data<T>(), outputs[1].data<int32_t>());
   };
   const Values results =
-      host("max_pool_with_index", {x}, {{x.dtype(), shape}, {DType::kInt32, shape}}, compute);
+      host("max_pool_with_index", {x}, {{x.dtype(), shape}, {DType::kInt32, shape}}, on_floats(compute));
   return {results[0], results[1]};
 }
 

@@ -1,4 +1,5 @@
 // Operators that move a picture's cells between its channels, its pixels and its neighbours in time.
+#include "operators/layers/on_floats.h"
 #include "operators/layers/pictures.h"
 #include "operators/table.h"
 
@@ -92,6 +93,7 @@ Value unfold(const Op& op) { return patches(input_with_axes(op, "x", "[N,C,H,W]"
 // Adds each element of the patches to the cell that unfold would take it from.
 Value fold(const Op& op) {
   const Value x = input_with_axes(op, "x", "[N,C,L]");
+  require(is_float(x.dtype()), "the input must hold floats, not {}", x.dtype());
   const Shape size = per_axis(op, "output_sizes", 2, 0);
   const int64_t cells = element_count(size);
   // Cells count from 1, so that 0 stands for the padding.
@@ -99,10 +101,19 @@ Value fold(const Op& op) {
   require(x.dim(2) == targets.dim(2), "the input {} has {} patches, but output_sizes={} needs {}", x.shape(),
           x.dim(2), size, targets.dim(2));
   const Dim channels = divided(x.dim(1), targets.dim(1), "channel count");
-  const Value rows = swap_axes(reshape(x, {x.dim(0) * channels, targets.size()}), 0, 1);
-  const Value sums =
-      scatter(zeros({Dim(cells) + 1, rows.dim(1)}, x.dtype()), flatten(targets), rows, Combine::kSum);
-  return reshape(swap_axes(narrow(sums, 0, 1, cells), 0, 1), {x.dim(0), channels, size[0], size[1]});
+  const auto add_up = []<class T>(T, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+    const T* element = inputs[0].data<T>();
+    const int64_t plane = outputs[0].dim(2) * outputs[0].dim(3);
+    const std::span<T> sums = outputs[0].elements<T>();
+    for (int64_t first = 0; first < std::ssize(sums); first += plane) {
+      for (const int64_t target : inputs[1].elements<int64_t>()) {
+        if (target > 0) sums[first + target - 1] += *element;
+        ++element;
+      }
+    }
+  };
+  return host("fold", {x, targets}, TensorType{x.dtype(), {x.dim(0), channels, size[0], size[1]}},
+              on_floats(add_up));
 }
 
 }  // namespace
