@@ -109,8 +109,7 @@ void find_maxima(const Tensor& x, const VolumeSpans& spans, T* maxima, int32_t* 
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         const int64_t first = (layer * height + row) * width;
         for (int64_t cell = first + columns.begin; cell < first + columns.end; ++cell) {
-          best.second = volume[cell] > best.first ? cell : best.second;
-          best.first = std::max(best.first, volume[cell]);
+          if (volume[cell] > best.first) best = {volume[cell], cell};
         }
       }
     }
