@@ -95,16 +95,13 @@ int64_t memory_limit() {
   return kLimit;
 }
 
-int64_t level2_cache_size() {
-  static const int64_t kReported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return kReported > 0 ? kReported : 512 << 10;
-}
-
 std::byte* map_pages(int64_t bytes) {
-  // Huge pages make the first touch several times cheaper, but only aligned ranges get them.
+  // Huge pages make the first touch several times cheaper, but only aligned ranges get them. Small pages cost
+  // half as much all at once as one fault at a time.
   const int64_t slack = bytes >= kHugePageBytes ? kHugePageBytes : 0;
   const int64_t length = round_up(bytes, sysconf(_SC_PAGESIZE));
-  void* mapped = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* mapped = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | (slack == 0 ? MAP_POPULATE : 0), -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
   auto* pages = static_cast<std::byte*>(mapped);
   if (slack == 0) return pages;

@@ -12,9 +12,6 @@ int cpu_quota();
 // The machine's memory in bytes, capped by the container's limit.
 int64_t memory_limit();
 
-// Of one core, in bytes.
-int64_t level2_cache_size();
-
 // Zeroed pages straight from the system, or null.
 std::byte* map_pages(int64_t bytes);
 void unmap_pages(std::byte* pages, int64_t bytes);

@@ -79,6 +79,20 @@ Value factor_gate(const Value& value) {
   return {};
 }
 
+// A convolution with one output channel is the sum of a depthwise one's channels, which fills every lane of a
+// vector.
+Value sum_depthwise(const Value& value) {
+  constexpr int64_t kLeastChannels = 16;
+  const Node& node = value.node();
+  const auto* conv = node.as<core::Conv>();
+  if (conv == nullptr || !value.dim(3).is(1) || conv->is_pointwise()) return {};
+  const int64_t channels = node.inputs[0].dim(3).hint();
+  if (channels < kLeastChannels) return {};
+  return sum(oarlock::conv(node.inputs[0], swap_axes(node.inputs[1], 0, 1),
+                           {conv->window[0], conv->window[1]}, channels),
+             {3}, true);
+}
+
 // y = x W + b over the last axis, with W and b constant: a MatMul or a 1x1 convolution, and perhaps an Add
 // after it.
 struct Linear {
@@ -166,8 +180,8 @@ bool owns_its_input(const Node& node, const Uses& uses) {
 
 Values simplify(const Values& outputs) {
   const Values plain = rewrite(outputs, [](const Node&, const Value& current) {
-    for (const auto rule :
-         {drop_identity, expand_power, recognise_hard_swish, factor_gate, average_before_widening}) {
+    for (const auto rule : {drop_identity, expand_power, recognise_hard_swish, factor_gate, sum_depthwise,
+                            average_before_widening}) {
       if (Value simpler = rule(current)) return simpler;
     }
     return current;

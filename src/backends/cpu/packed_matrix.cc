@@ -9,7 +9,7 @@ namespace {
 // of sums between two blocks of depth stay in L2.
 constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kBlockRows = 144;
-constexpr int64_t kBlockColumns = 256;
+constexpr int64_t kBlockColumns = 512;
 
 // A multiple of every tile's rows.
 constexpr int64_t kRowMultiple = 24;
@@ -108,6 +108,9 @@ void multiply_block(const Kernels& kernels, const PanelProduct& whole, const Pan
       p.c = whole.c + column;
       p.residual = whole.residual != nullptr ? whole.residual + column : nullptr;
       p.first_channel = whole.first_channel + column;
+      p.upcoming_c_offset = panel + 1 < chosen.end ? panels.width
+                            : last ? rows.size() * whole.c_stride - (panel - chosen.begin) * panels.width
+                                   : 0;
       if (prefetch) {
         const int64_t next = panel + 1 < chosen.end ? start_of(panel + 1, done)
                              : last                 ? panels.offset(panel + 1)

@@ -7,6 +7,9 @@
 namespace oarlock::cpu {
 namespace {
 
+// Smaller pictures stay near the core from step to step as they are, and whole ones make better products.
+constexpr int64_t kLeastChainedBytes = 640 << 10;
+
 class JobStage final : public Stage {
  public:
   JobStage(const Schedule::Entry& entry, const StepShapes& shapes, Job job, int threads)
@@ -82,10 +85,9 @@ class Binder {
                                [](const Shape& shape) { return element_count(shape) == 0; });
   }
 
-  // Smaller pictures stay in L2 from step to step as they are.
   static bool is_large(const Shape& shape) {
     return shape.size() == 4 &&
-           element_count(shape) * static_cast<int64_t>(sizeof(float)) > level2_cache_size() / 3;
+           element_count(shape) * static_cast<int64_t>(sizeof(float)) > kLeastChainedBytes;
   }
 
   bool is_worth_chaining(int step) const { return is_large(shapes_[step].outputs[0]); }

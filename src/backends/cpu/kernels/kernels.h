@@ -46,9 +46,10 @@ struct PanelProduct {
   int64_t first_channel;
   const float* residual;  // Laid out as c; null for none.
 
-  // Memory that the next call will read, to fetch in the meantime.
+  // What the next call will use, to fetch in the meantime: its weights, and how far its c and residual lie
+  // from these.
   const float* upcoming;
-  int64_t upcoming_size;
+  int64_t upcoming_size, upcoming_c_offset;
 };
 
 // One output row of a depthwise convolution of a [width, channels] picture, with weights [rows, columns,

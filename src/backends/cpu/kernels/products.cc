@@ -14,6 +14,12 @@ constexpr int tile_rows(int vectors) {
   return vectors == 1 ? 8 : 12 / vectors;
 }
 
+// Such a tile takes two k in each turn of its loop. Unrolling one that needs every register makes g++ 12
+// spill a sum.
+constexpr bool has_spare_register(int rows, int vectors) {
+  return rows * vectors + vectors + 1 < (kHas32Registers ? 32 : 16);
+}
+
 template <int kRows, int kVectors>
 OARLOCK_INLINE void multiply_add(Vec (&tile)[kRows][kVectors], const float* const (&rows)[kRows], int64_t k,
                                  const float* panel) {
@@ -27,12 +33,12 @@ OARLOCK_INLINE void multiply_add(Vec (&tile)[kRows][kVectors], const float* cons
 
 template <int kRows, int kVectors>
 OARLOCK_INLINE void sum_products(Vec (&tile)[kRows][kVectors], const PanelProduct& p,
-                                 const float* const (&rows)[kRows]) {
+                                 const float* const (&rows)[kRows], const char*& upcoming,
+                                 int64_t upcoming_step) {
   constexpr int64_t kWidth = kVectors * kLanes;
   // A small tile has too few sums to hide the latency of a multiply-add, so it takes odd k into a second set.
   constexpr bool kTwoSets = kRows * kVectors <= 4;
-  // Unrolling a tile that needs every register makes g++ 12 spill a sum.
-  constexpr bool kHasSpareRegister = kRows * kVectors + kVectors + 1 < (kHas32Registers ? 32 : 16);
+  constexpr bool kHasSpareRegister = has_spare_register(kRows, kVectors);
   Vec second[kRows][kVectors];
   OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
     OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = second[i][j] = zero();
@@ -46,11 +52,15 @@ OARLOCK_INLINE void sum_products(Vec (&tile)[kRows][kVectors], const PanelProduc
       multiply_add(tile, rows, k, panel);
       multiply_add(kTwoSets ? second : tile, rows, k + 1, panel + kWidth);
       advance(panel, 2 * kWidth);
+      __builtin_prefetch(upcoming, 0, 2);
+      advance(upcoming, upcoming_step);
     }
     for (; k < end; ++k) {
       multiply_add(tile, rows, k, panel);
       advance(panel, kWidth);
       if (kHasSpareRegister) break;
+      __builtin_prefetch(upcoming, 0, 2);
+      advance(upcoming, upcoming_step);
     }
   } while (++tap != p.tap_offsets + p.taps);
   OARLOCK_UNROLL for (int i = 0; kTwoSets && i < kRows; ++i) {
@@ -80,7 +90,7 @@ OARLOCK_INLINE void store_tile(const Vec (&tile)[kRows][kVectors], float* to, in
 template <int kRows, int kVectors>
 OARLOCK_INLINE void prefetch_tile(const float* tile, int64_t stride) {
   OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(tile, stride)) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors * kLanes; j += kCacheLine) __builtin_prefetch(tile + j);
+    OARLOCK_UNROLL for (int j = 0; j < kVectors * kLanes; j += kCacheLine) __builtin_prefetch(tile + j, 0, 2);
   }
 }
 
@@ -90,8 +100,12 @@ __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int64_t row
   const bool first_line = row < p.line_length;
   const float* line = first_line ? p.a : p.a + row / p.line_length * p.line_stride;
   int64_t column = first_line ? row : row % p.line_length;
-  int64_t fetched = row == p.first_row ? 0 : p.upcoming_size;
-  const int64_t fetch_share = p.upcoming_size == 0 ? 0 : p.upcoming_size * kRows / (end - row) + kCacheLine;
+  // The fetches are spread evenly over the turns of the inner loop, since a burst of them would stall it.
+  const bool fetches = p.upcoming_size > 0 && row == p.first_row;
+  const auto* upcoming = reinterpret_cast<const char*>(fetches ? p.upcoming : p.panel);
+  const int64_t turns =
+      (end - row) / kRows * p.taps * (has_spare_register(kRows, kVectors) ? p.run / 2 : p.run);
+  const int64_t upcoming_step = fetches ? lesser(64, p.upcoming_size * 4 / (turns + 1) + 1) : 0;
   const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
   // If the rows of c are adjacent, a short vector can be stored whole: the rows after it overwrite the
   // excess.
@@ -113,15 +127,12 @@ __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int64_t row
         rows[i] = line + column++ * p.a_stride;
       }
     }
-    if (fetched < p.upcoming_size) {
-      const int64_t goal = lesser(fetched + fetch_share, p.upcoming_size);
-      for (; fetched < goal; advance(fetched, kCacheLine)) __builtin_prefetch(p.upcoming + fetched, 0, 2);
-    }
-    prefetch_tile<kRows, kVectors>(p.c + row * p.c_stride, p.c_stride);
-    if (p.residual != nullptr) prefetch_tile<kRows, kVectors>(p.residual + row * p.c_stride, p.c_stride);
+    const int64_t upcoming_tile = row * p.c_stride + p.upcoming_c_offset;
+    prefetch_tile<kRows, kVectors>(p.c + upcoming_tile, p.c_stride);
+    if (p.residual != nullptr) prefetch_tile<kRows, kVectors>(p.residual + upcoming_tile, p.c_stride);
 
     Vec tile[kRows][kVectors];
-    sum_products(tile, p, rows);
+    sum_products(tile, p, rows, upcoming, upcoming_step);
     advance(row, 0);
     const int64_t offset = row * p.c_stride;
     if (p.accumulate) add_tile(tile, p.c + offset, p.c_stride, last_lanes);

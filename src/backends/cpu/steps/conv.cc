@@ -28,6 +28,30 @@ class PaddedLines {
 
   int64_t size(int64_t rows) const { return element_count(Shape{rows, down_.size, line_size_}); }
 
+  // The windows of some output rows as the left-hand side of a product, by way of `lines` if they need a
+  // copy.
+  PanelProduct windows(const Rows& input, Interval rows, float* lines) const {
+    PanelProduct product{.a = lines,
+                         .a_stride = across_.stride * channels_,
+                         .line_length = output_width_,
+                         .line_stride = down_.size * line_size_,
+                         .tap_offsets = tap_offsets_.data(),
+                         .taps = std::ssize(tap_offsets_),
+                         .run = run_,
+                         .m = rows.size() * output_width_};
+    const int64_t first = down_.position(rows.begin, 0);
+    const int64_t last = down_.position(rows.end - 1, 0);
+    if (down_.size == 1 && inside_.size() == line_size_ && down_.contains(first) && down_.contains(last) &&
+        input.contiguous_from(first) > last - first) {
+      product.a = input[first] - across_.before * channels_;
+      product.line_stride = down_.stride * input.row_size;
+    } else {
+      fill(input, rows, lines);
+    }
+    return product;
+  }
+
+ private:
   void fill(const Rows& input, Interval rows, float* lines) const {
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       for (int64_t tap = 0; tap < down_.size; ++tap, lines += line_size_) {
@@ -42,19 +66,6 @@ class PaddedLines {
     }
   }
 
-  // The windows of that many rows, as the left-hand side of a product.
-  PanelProduct windows(const float* lines, int64_t rows) const {
-    return {.a = lines,
-            .a_stride = across_.stride * channels_,
-            .line_length = output_width_,
-            .line_stride = down_.size * line_size_,
-            .tap_offsets = tap_offsets_.data(),
-            .taps = std::ssize(tap_offsets_),
-            .run = run_,
-            .m = rows * output_width_};
-  }
-
- private:
   BoundWindow down_, across_;
   int64_t output_width_, channels_, line_size_, run_;
   Interval inside_;
@@ -108,9 +119,10 @@ class ConvStep final : public FusedStep {
         grouped ? Interval{0, panels.count()} : share(panels.count(), band.part, band.parts);
     for (int64_t y = band.rows.begin; y < band.rows.end;) {
       const Interval piece = band.piece_from(y, band.inputs.subspan(1));
-      lines.fill(band.inputs[0], piece, band.scratch);
+      const PanelProduct windows = lines.windows(band.inputs[0], piece, band.scratch);
       for (int64_t group = groups.begin; group < groups.end; ++group) {
-        PanelProduct product = lines.windows(band.scratch + group * weight_.shape()[1], piece.size());
+        PanelProduct product = windows;
+        product.a += group * weight_.shape()[1];
         product.panel = weights_->group(group);
         product.first_channel = group * panels.columns;
         product.c = band.output[y] + product.first_channel;
@@ -171,8 +183,8 @@ class ConvTransposeStep final : public FusedStep {
               const int64_t y = band.rows.begin + top;
               float* target = band.output[band.rows.begin];
               const bool exact = wide_row == band.output.row_size;
-              lines.fill(band.inputs[0], {y / row_stride, y / row_stride + 1}, band.scratch + wide_row);
-              PanelProduct product = lines.windows(band.scratch + wide_row, 1);
+              PanelProduct product = lines.windows(band.inputs[0], {y / row_stride, y / row_stride + 1},
+                                                   band.scratch + wide_row);
               product.panel = weights_->group(y % row_stride);
               product.c = exact ? target : band.scratch;
               product.c_stride = weights_->panels.columns;

@@ -12,7 +12,7 @@ FusedStep::FusedStep(const Kernels& table, std::string name, const Node& node, F
 
 int64_t band_for_product(const Shape& output, const Panels& panels) {
   constexpr int64_t kSmallWeights = 32 << 10;
-  const int64_t pixels = panels.size() <= kSmallWeights ? 72 : 120;
+  const int64_t pixels = panels.size() <= kSmallWeights ? 48 : 144;
   const int64_t bands = std::max<int64_t>(1, output[1] / ceil_div(pixels, output[2]));
   return ceil_div(output[1], bands);
 }
