@@ -46,6 +46,12 @@ Value with_rank(const Value& x, int rank) {
   return x.rank() >= rank ? x : place_at(x, rank - x.rank(), rank);
 }
 
+Operand with_lod_of_x(const Op& op, const Value& result) {
+  const Values lod = op.lod("x");
+  const bool kept = !lod.empty() && result.rank() > 0 && result.dim(0) == op.input("x").dim(0);
+  return with_lod(result, kept ? lod : Values());
+}
+
 Value broadcast_assigned(Value x, const Dims& shape) {
   while (x.rank() > std::ssize(shape) && x.dim(0) == 1) x = squeeze(x, 0);
   return broadcast_to(x, shape);

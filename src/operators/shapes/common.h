@@ -14,6 +14,9 @@ Dims joined(Dims first, const Dims& second);
 // Adds leading axes of extent 1.
 Value with_rank(const Value& x, int rank);
 
+// The result with the LoD of the input x, in every run in which they have as many rows.
+Operand with_lod_of_x(const Op& op, const Value& result);
+
 // Broadcasts as the right side of an assignment does: it may have spare leading axes of extent 1.
 Value broadcast_assigned(Value x, const Dims& shape);
 

@@ -58,7 +58,7 @@ Value fill_diagonal(const Op& op) {
   if (x.size() == 0) return x;
   Dim stride = 0;
   for (int axis = 1; axis <= x.rank(); ++axis) stride = stride + product(trailing_dims(x, axis));
-  const Dim limit = op.flag("wrap") || x.rank() > 2 ? x.size() : columns * columns;
+  const Dim limit = op.flag("wrap") ? x.size() : columns * columns;
 
   const Dim offset = op.dim("offset", 0);
   const Value position = reshape(iota(x.size()), x.shape());
@@ -74,7 +74,7 @@ Value fill_diagonal_tensor(const Op& op) {
   const int64_t offset = op.integer("offset", 0);
   const int rows = x.axis(op.integer("dim1", 0));
   const int columns = x.axis(op.integer("dim2", 1));
-  const Value values = broadcast_to(op.input("y"), diagonal(x, offset, rows, columns).shape());
+  const Value values = broadcast_assigned(op.input("y"), diagonal(x, offset, rows, columns).shape());
   const Value matrices = move_axis(move_axis(x, rows, -1), columns > rows ? columns - 1 : columns, -1);
   return place_matrix_axes(with_diagonal(matrices, values, offset), rows, columns);
 }

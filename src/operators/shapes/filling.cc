@@ -59,6 +59,13 @@ Value full_int_array(const Op& op) {
   return from_dims(op.dims("value"), op.dtype("dtype").value_or(DType::kInt64));
 }
 
+DType range_type(const Op& op) { return op.dtype("dtype").value_or(op.input("start").dtype()); }
+
+// An argument of a range is first rounded to the result's type.
+Value range_argument(const Op& op, std::string_view name) {
+  return cast(op.scalar(name, range_type(op)), DType::kFloat64);
+}
+
 // The number, if it is whole in every run. Models cast an extent to a float to count up to it.
 std::optional<Dim> whole_number(const Value& number) {
   if (is_integer(number.dtype())) return dims_of(number)[0];
@@ -76,10 +83,10 @@ std::optional<Dim> whole_number(const Value& number) {
 // range_v2 includes its end.
 Value arange(const Op& op) {
   const bool inclusive = op.type() == "range_v2";
-  const DType dtype = op.dtype("dtype").value_or(op.input("start").dtype());
-  const Value start = op.scalar("start", DType::kFloat64);
-  const Value end = op.scalar("end", DType::kFloat64);
-  const Value step = op.scalar("step", DType::kFloat64);
+  const DType dtype = range_type(op);
+  const Value start = range_argument(op, "start");
+  const Value end = range_argument(op, "end");
+  const Value step = range_argument(op, "step");
 
   const std::optional<Dim> first = whole_number(op.input("start"));
   const std::optional<Dim> limit = whole_number(op.input("end"));
@@ -92,8 +99,8 @@ Value arange(const Op& op) {
     return cast(first->is(0) ? positions : positions + *first, dtype);
   }
 
-  // Before Paddle 3 the count was rounded as the elements are.
-  const DType precision = op.is_pir() ? DType::kFloat64 : promote(dtype, DType::kFloat32);
+  // In float32, 0.3 is three steps of 0.1. In float64 those two numbers would make it a little more.
+  const DType precision = dtype == DType::kFloat32 ? dtype : DType::kFloat64;
   const auto steps = tensor_of(cast(end - start, precision) / cast(step, precision)).item<double>();
   require(std::abs(steps) < 0x1p53, "a step of {} does not lead from {} to {}", op.number("step"),
           op.number("start"), op.number("end"));
@@ -101,17 +108,10 @@ Value arange(const Op& op) {
   return cast(start + iota(max(count, 0), DType::kFloat64) * step, dtype);
 }
 
-DType space_type(const Op& op) { return op.dtype("dtype").value_or(op.input("start").dtype()); }
-
-// An argument of linspace or logspace is first rounded to the result's type.
-Value space_argument(const Op& op, std::string_view name) {
-  return cast(op.scalar(name, space_type(op)), DType::kFloat64);
-}
-
 // Each half is measured from its own end, so that both ends are exact.
 Value evenly_spaced(const Op& op) {
-  const Value start = space_argument(op, "start");
-  const Value stop = space_argument(op, "stop");
+  const Value start = range_argument(op, "start");
+  const Value stop = range_argument(op, "stop");
   const Dim count = op.dim("num");
   require(count >= 0, "num = {} must not be negative", count);
   const Value step = (stop - start) / max(count - 1, 1);
@@ -119,10 +119,10 @@ Value evenly_spaced(const Op& op) {
   return where(i < max(count / 2, 1), start + step * i, stop - step * (count - 1 - i));
 }
 
-Value linspace(const Op& op) { return cast(evenly_spaced(op), space_type(op)); }
+Value linspace(const Op& op) { return cast(evenly_spaced(op), range_type(op)); }
 
 Value logspace(const Op& op) {
-  return cast(pow(space_argument(op, "base"), evenly_spaced(op)), space_type(op));
+  return cast(pow(range_argument(op, "base"), evenly_spaced(op)), range_type(op));
 }
 
 // The first version replaces a trailing axis of 1, and the second adds an axis.

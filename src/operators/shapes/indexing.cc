@@ -13,10 +13,10 @@ Value row_indices(const Op& op, Dim extent) {
   return op.version() >= 3000000 ? wrap_indices(index, extent) : index;
 }
 
-Value gather_operator(const Op& op) {
+Operand gather_operator(const Op& op) {
   const Value x = op.input("x");
   const int64_t axis = op.integer("axis", 0);
-  return gather(x, row_indices(op, x.dim(axis)), axis);
+  return with_lod_of_x(op, gather(x, row_indices(op, x.dim(axis)), axis));
 }
 
 Value index_select(const Op& op) {
@@ -166,7 +166,9 @@ Value put_along_axis(const Op& op) {
   return result / maximum(write_at(own, places, scalar(1, x.dtype()), Combine::kSum), 1);
 }
 
-Value where_operator(const Op& op) { return where(op.input("condition"), op.input("x"), op.input("y")); }
+Operand where_operator(const Op& op) {
+  return with_lod_of_x(op, where(op.input("condition"), op.input("x"), op.input("y")));
+}
 
 Value masked_fill(const Op& op) {
   const Value x = op.input("x");

@@ -105,8 +105,8 @@ Value multiplex(const Op& op) {
   const Value all = stack(candidates, 0);
   const Value ids = flatten(checked_indices(op.input("ids"), std::ssize(candidates)));
   const Dim rows = all.dim(1);
-  require(ids.size() == rows, "{} ids do not match the rows of {}", ids.size(), candidates[0]);
-  return gather(flatten(all, 0, 1), ids * rows + iota(rows));
+  require(ids.size() <= rows, "{} ids are more than the rows of {}", ids.size(), candidates[0]);
+  return gather(flatten(all, 0, 1), ids * rows + iota(ids.size()));
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ Dims without_zeros(Dims shape) {
 }
 
 // An extent of 0 copies the input's, and one of -1 is inferred.
-Value reshape_operator(const Op& op) {
+Operand reshape_operator(const Op& op) {
   const Value x = op.input("x");
   Dims shape = op.dims("extents");
   Dim* inferred = nullptr;
@@ -56,10 +56,7 @@ Value reshape_operator(const Op& op) {
   if (inferred != nullptr && product(shape) == 0) {
     *inferred = product(without_zeros(x.shape())) / -product(without_zeros(shape));
   }
-  Value result = reshape(x, shape);
-  // Once a guard has shown that the rows are the same, the LoD follows them.
-  if (!op.lod("x").empty() && x.rank() > 0 && result.rank() > 0) static_cast<void>(result.dim(0) == x.dim(0));
-  return result;
+  return with_lod_of_x(op, reshape(x, shape));
 }
 
 Value flatten_range(const Op& op) {

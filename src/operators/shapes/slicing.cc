@@ -73,7 +73,8 @@ Operand slice_operator(const Op& op) {
   for (int axis = x.rank(); axis-- > 0;) {
     if (region.dropped[axis]) result = squeeze(result, axis);
   }
-  return scalar_as_declared(op, result);
+  // Paddle 2.6 declares a 0-d result for strided_slice, yet gives [1].
+  return op.type() == "strided_slice" && !op.is_pir() ? with_rank(result, 1) : scalar_as_declared(op, result);
 }
 
 // The shape that the selection has in Python: without the dropped axes, and with a 1 for each None.
