@@ -144,7 +144,7 @@ Results fused_elemwise_activation(const Op& op) {
 
 // oneDNN's conversions to and from bfloat16, in which nothing is computed here.
 Value onednn_conversion(const Op& op) {
-  const Value x = op.input("input");
+  Value x = op.input("input");
   if (is_integer(x.dtype()) || (op.type() == "quantize" && !op.flag("bfloat16"))) {
     refuse_onednn_int8();
   }

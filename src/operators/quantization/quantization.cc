@@ -44,7 +44,7 @@ Value dequantize(const Value& x, const Value& scale, double top) {
 }
 
 Value quantize_linear(const Op& op) {
-  const Value x = op.input("x");
+  Value x = op.input("x");
   if (op.flag("only_observer")) return x;
   return quantize(op, x, aligned(op.input("scale"), x, op.integer("quant_axis", 0)), kHalfToEven);
 }
