@@ -33,7 +33,7 @@ endfunction()
 
 oarlock_layer(base -O2 oarlock::fmt)
 oarlock_layer(formats -O2 oarlock::protozero oarlock::json)
-oarlock_layer(graph -O1)
+oarlock_layer(graph -O2)
 oarlock_layer(operators -O1 oarlock::eigen oarlock::xxhash)
 set_source_files_properties(
   ${PROJECT_SOURCE_DIR}/src/operators/detection/nms.cc
@@ -42,7 +42,7 @@ set_source_files_properties(
   ${PROJECT_SOURCE_DIR}/src/operators/detection/warping.cc
   ${PROJECT_SOURCE_DIR}/src/operators/sequences/loops.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
-oarlock_layer(passes -O1)
+oarlock_layer(passes -O2)
 oarlock_layer(backends -O2)
 oarlock_layer(runtime -O2)
 include(${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake)

@@ -27,7 +27,8 @@ void Weight::recover_from(Source source) const {
   const std::lock_guard lock(mutex_);
   source_ = std::move(source);
   recoverable_ = true;
-  if (held_.defined()) lent_ = std::exchange(held_, {}).buffer();
+  // Elements that were only lent may have been rearranged where they lay.
+  lent_ = std::exchange(held_, {}).buffer();
 }
 
 }  // namespace oarlock

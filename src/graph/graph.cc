@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_set>
 
 namespace oarlock {
@@ -12,7 +13,8 @@ std::vector<Node*> topological_order(const Values& outputs) {
   };
   std::vector<Node*> order;
   std::vector<Visit> stack;
-  std::unordered_set<const Node*> seen;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<const Node*> seen(&memory);
   for (const Value& output : outputs) {
     if (seen.insert(&output.node()).second) stack.push_back({&output.node(), 0});
     while (!stack.empty()) {
@@ -49,17 +51,20 @@ Values with_inputs(const Node& node, Values inputs) {
 
 Values rewrite(const Values& outputs, const Rewrite& rule) {
   // A node with several outputs is recorded by its first.
-  std::unordered_map<const Node*, Value> replaced;
+  const std::vector<Node*> order = topological_order(outputs);
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<const Node*, Value> replaced(order.size(), &memory);
   const auto current = [&](const Value& value) {
     const Value& first = replaced.at(&value.node());
     return value.index() == 0 ? first : Value(first.shared_node(), value.index());
   };
-  for (Node* node : topological_order(outputs)) {
-    Values inputs(node->inputs.size());
-    std::ranges::transform(node->inputs, inputs.begin(), current);
-    const bool unchanged = std::ranges::equal(inputs, node->inputs, &Value::is);
-    Value result =
-        unchanged ? Value(node->shared_from_this(), 0) : with_inputs(*node, std::move(inputs)).front();
+  for (Node* node : order) {
+    Value result(node->shared_from_this(), 0);
+    if (!std::ranges::all_of(node->inputs, [&](const Value& input) { return current(input).is(input); })) {
+      Values inputs(node->inputs.size());
+      std::ranges::transform(node->inputs, inputs.begin(), current);
+      result = with_inputs(*node, std::move(inputs)).front();
+    }
     if (node->outputs.size() == 1) {
       result = at_place([&] { return node->place(); }, [&] { return rule(*node, result); });
       if (node->origin) set_origin(result, node->origin);

@@ -41,7 +41,16 @@ Value strided(const Value& x, Strided view, const Dims& shape) {
   if (is_identity(view, x.shape(), shape)) return x;
   if (const auto* inner = x.node().as<Strided>())
     return strided(x.node().inputs[0], compose(*inner, view), shape);
-  return make_value(std::move(view), {x}, {x.dtype(), shape});
+  Value result = make_value(std::move(view), {x}, {x.dtype(), shape});
+  // Biases and scales stay constants as they are given axes and turned, which is how rewrites know them.
+  constexpr int64_t kSmall = 4096;
+  const auto* constant = x.node().as<core::Constant>();
+  if (constant == nullptr || !result.is_constant() || element_count(constant->weight->shape()) > kSmall ||
+      !only_reshapes(result.node()))
+    return result;
+  return make_value(
+      core::Constant{std::make_shared<const Weight>(constant->weight->tensor().reshaped(hints(shape)))}, {},
+      result.type());
 }
 
 ViewLayout layout_of(const Strided& view, const Shape& input, const Extents& extents) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "backends/reference/reference.h"
 #include "graph/builder.h"
@@ -20,13 +21,19 @@ bool worth_folding(const Value& value) {
 }
 
 Values fold_constants(const Values& outputs) {
-  const Uses uses(topological_order(outputs), outputs);
-  const auto leaves_the_constants = [](const Node* reader) { return reader == nullptr || !reader->constant; };
+  std::unordered_set<const Node*> folded;
+  const auto consider = [&](const Value& value) {
+    if (value.is_constant() && value.node().as<core::Constant>() == nullptr && worth_folding(value))
+      folded.insert(&value.node());
+  };
+  // Only the last value of a constant computation is kept.
+  std::ranges::for_each(outputs, consider);
+  for (const Node* node : topological_order(outputs)) {
+    if (!node->constant) std::ranges::for_each(node->inputs, consider);
+  }
+  if (folded.empty()) return outputs;
   return rewrite(outputs, [&](const Node& original, const Value& current) {
-    const bool folds = current.is_constant() && current.node().as<core::Constant>() == nullptr &&
-                       std::ranges::any_of(uses.readers(original), leaves_the_constants) &&
-                       worth_folding(current);
-    return folds ? constant(reference::evaluate(current)) : current;
+    return folded.contains(&original) ? constant(reference::evaluate(current)) : current;
   });
 }
 

@@ -3,8 +3,8 @@
 namespace oarlock {
 
 Values run_passes(const Values& outputs, bool optimize) {
-  const Values folded = fold_constants(sink_transposes(outputs));
-  return optimize ? fold_constants(skip_unread_rows(simplify(folded))) : folded;
+  const Values arranged = sink_transposes(fold_constants(outputs));
+  return fold_constants(optimize ? skip_unread_rows(simplify(arranged)) : arranged);
 }
 
 }  // namespace oarlock

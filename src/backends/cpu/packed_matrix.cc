@@ -38,15 +38,32 @@ int64_t best_panel_vectors(const Kernels& kernels, int64_t vectors) {
   return best;
 }
 
-// Calls `visit(source offset, packed offset)` for each element of one panel.
+// Calls `visit(source offset, packed offset)` for each element of one panel, counting from its first.
 template <class Visit>
 void for_each_element(const MatrixLayout& layout, const Panels& panels, int64_t panel, const Visit& visit) {
   const int64_t width = panels.width_of(panel);
   for (int64_t k = 0; k < panels.depth; ++k) {
     const int64_t row = k / layout.run * layout.tap_stride + k % layout.run * layout.run_stride;
     for (int64_t j = 0; j < panels.columns_of(panel); ++j) {
-      visit(row + (panel * panels.width + j) * layout.column_stride, panels.offset(panel) + k * width + j);
+      visit(row + j * layout.column_stride, k * width + j);
     }
+  }
+}
+
+// `from` is the panel's first column.
+void pack_panel(const Kernels& kernels, const float* from, const MatrixLayout& layout, const Panels& panels,
+                int64_t panel, float* to) {
+  const int64_t columns = panels.columns_of(panel);
+  const int64_t width = panels.width_of(panel);
+  if (layout.taps == 1 && layout.run_stride == 1) {
+    kernels.transpose(from, layout.column_stride, columns, layout.run, to, width);
+  } else if (layout.tap_stride == 1) {
+    for (int64_t i = 0; i < layout.run; ++i) {
+      kernels.transpose(from + i * layout.run_stride, layout.column_stride, columns, layout.taps,
+                        to + i * width, layout.run * width);
+    }
+  } else {
+    for_each_element(layout, panels, panel, [&](int64_t plain, int64_t place) { to[place] = from[plain]; });
   }
 }
 
@@ -141,21 +158,8 @@ void pack(const Kernels& kernels, const float* source, const MatrixLayout& layou
   if (layout.column_stride == 1 && layout.taps == 1)
     return pack_rows(source, layout.run_stride, panels, packed);
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
-    const float* from = source + panel * panels.width * layout.column_stride;
-    float* to = packed + panels.offset(panel);
-    const int64_t columns = panels.columns_of(panel);
-    const int64_t width = panels.width_of(panel);
-    if (layout.taps == 1 && layout.run_stride == 1) {
-      kernels.transpose(from, layout.column_stride, columns, layout.run, to, width);
-    } else if (layout.tap_stride == 1) {
-      for (int64_t i = 0; i < layout.run; ++i) {
-        kernels.transpose(from + i * layout.run_stride, layout.column_stride, columns, layout.taps,
-                          to + i * width, layout.run * width);
-      }
-    } else {
-      for_each_element(layout, panels, panel,
-                       [&](int64_t plain, int64_t place) { packed[place] = source[plain]; });
-    }
+    pack_panel(kernels, source + panel * panels.width * layout.column_stride, layout, panels, panel,
+               packed + panels.offset(panel));
   }
 }
 
@@ -169,26 +173,49 @@ PackedMatrices::PackedMatrices(const Kernels& kernels, const float* source, cons
   }
 }
 
+PackedMatrices::PackedMatrices(const Kernels& kernels, Tensor plain, const MatrixLayout& layout,
+                               int64_t groups)
+    : panels(kernels, layout.taps * layout.run, layout.columns) {
+  // If each column is contiguous, a panel takes the very room that its columns had, and no new page is
+  // touched.
+  if (!plain.is_sole_owner() || layout.column_stride != panels.depth || panels.columns % panels.lanes != 0) {
+    *this = PackedMatrices(kernels, plain.data<float>(), layout, groups);
+    return;
+  }
+  storage = std::move(plain);
+  std::vector<float> columns(panels.width * panels.depth);
+  for (int64_t index = 0; index < groups * panels.count(); ++index) {
+    const int64_t panel = index % panels.count();
+    float* place = storage.data<float>() + index / panels.count() * panels.size() + panels.offset(panel);
+    std::copy_n(place, panels.columns_of(panel) * panels.depth, columns.data());
+    pack_panel(kernels, columns.data(), layout, panels, panel, place);
+  }
+}
+
+Tensor PackedMatrices::unpacked(const MatrixLayout& layout) const {
+  const int64_t groups = storage.size() / panels.size();
+  Tensor plain(DType::kFloat32, {groups, panels.depth, panels.columns});
+  for (int64_t index = 0; index < groups; ++index) {
+    for (int64_t panel = 0; panel < panels.count(); ++panel) {
+      float* to = plain.data<float>() + index * panels.depth * panels.columns +
+                  panel * panels.width * layout.column_stride;
+      const float* from = group(index) + panels.offset(panel);
+      for_each_element(layout, panels, panel,
+                       [&](int64_t offset, int64_t place) { to[offset] = from[place]; });
+    }
+  }
+  return plain;
+}
+
 std::shared_ptr<const PackedMatrices> packed_weight(const Kernels& kernels, const Weight& weight,
                                                     const MatrixLayout& layout, int64_t groups) {
   const std::string name =
       format("{} panels {}", kernels.name, Shape{layout.columns, layout.column_stride, layout.taps, groups});
-  auto packed = weight.form<PackedMatrices>(
-      name, [&] { return PackedMatrices(kernels, weight.tensor().data<float>(), layout, groups); });
-  weight.recover_from([packed, layout, groups] {
-    const Panels& panels = packed->panels;
-    Tensor plain(DType::kFloat32, {groups, panels.depth, panels.columns});
-    for (int64_t index = 0; index < groups; ++index) {
-      float* to = plain.data<float>() + index * panels.depth * panels.columns;
-      const float* from = packed->group(index);
-      for (int64_t panel = 0; panel < panels.count(); ++panel) {
-        for_each_element(layout, panels, panel,
-                         [&](int64_t offset, int64_t place) { to[offset] = from[place]; });
-      }
-    }
-    return plain;
+  return weight.form<PackedMatrices>(name, [&] {
+    PackedMatrices packed(kernels, weight.tensor(), layout, groups);
+    weight.recover_from([packed, layout] { return packed.unpacked(layout); });
+    return packed;
   });
-  return packed;
 }
 
 PanelProduct matrix_product(const float* a, int64_t a_stride, int64_t m, int64_t depth, float* c,

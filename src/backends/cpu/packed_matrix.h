@@ -33,6 +33,11 @@ void pack(const Kernels& kernels, const float* source, const MatrixLayout& layou
 // One packed matrix for each group.
 struct PackedMatrices {
   PackedMatrices(const Kernels& kernels, const float* source, const MatrixLayout& layout, int64_t groups);
+
+  // Overwrites `plain` if nobody else holds it and it has the room.
+  PackedMatrices(const Kernels& kernels, Tensor plain, const MatrixLayout& layout, int64_t groups);
+
+  Tensor unpacked(const MatrixLayout& layout) const;
   const float* group(int64_t index) const { return storage.data<float>() + index * panels.size(); }
 
   Panels panels;

@@ -5,47 +5,48 @@
 namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
 
-// With five weights and an input, this fills 14 of 16 registers.
-constexpr int kStrip = 8;
-
-// `pixels` of the strip at `x` exist, and `lanes` of the vector at `channel`.
-OARLOCK_INLINE void finish_strip(Vec (&sums)[kStrip][1], const DepthwiseRow& p, int64_t x, int64_t pixels,
-                                 int64_t channel, int64_t lanes) {
+// `pixels` of the strip at `x` exist, and `lanes` of the last vector.
+template <int kPixels, int kVectors>
+OARLOCK_INLINE void finish_strip(Vec (&sums)[kPixels][kVectors], const DepthwiseRow& p, int64_t x,
+                                 int64_t pixels, int64_t channel, int64_t lanes) {
   const int64_t first = x * p.channels + channel;
   finish(
       sums, *p.epilogue, channel, p.residual != nullptr, [&]() __attribute__((always_inline)) {
-        add_strip(sums, p.residual + first, p.channels, pixels, lanes);
+        add_tile(sums, p.residual + first, p.channels, lanes, pixels);
       });
-  store_strip(sums, p.output + first, p.channels, pixels, lanes);
+  store_tile(sums, p.output + first, p.channels, lanes, pixels);
 }
 
-// For a known window width and stride, and at least a vector of channels. Away from the edges nothing is
-// checked.
-template <int kColumns, int kStride, bool kAtEdge>
+// For a known window width and stride, and whole groups of vectors. Away from the edges nothing is checked.
+template <int kColumns, int kStride, int kPixels, int kVectors, bool kAtEdge>
 __attribute__((noinline)) void unrolled_strip(const DepthwiseRow& p, int64_t x) {
-  constexpr int kSpan = (kStrip - 1) * kStride + kColumns;
+  constexpr int kSpan = (kPixels - 1) * kStride + kColumns;
   const int64_t channels = p.channels;
   const int64_t first_column = x * kStride - p.padding;
   const int64_t begin = -first_column;
   const int64_t end = p.input_width - first_column;
-  const int64_t pixels = kAtEdge ? p.output_width - x : kStrip;
-  for (int64_t next = 0; next < channels; next += kLanes) {
-    // A last vector that would be short overlaps the one before it instead.
+  const int64_t pixels = kAtEdge ? p.output_width - x : kPixels;
+  const float* first_weight = p.weights;
+  for (int64_t next = 0; next < channels;
+       next += kVectors * kLanes, first_weight += kVectors * p.weight_stride) {
     const int64_t channel = lesser(next, channels - kLanes);
-    Vec sums[kStrip][1];
-    OARLOCK_UNROLL for (int i = 0; i < kStrip; ++i) sums[i][0] = zero();
-    const float* weight = p.weights + channel;
-    for (int64_t row = 0; row < p.row_count; ++row) {
-      Vec weights[kColumns];
-      OARLOCK_UNROLL for (int j = 0; j < kColumns; ++j, advance(weight, channels)) weights[j] = load(weight);
-      const float* input = p.rows[row] + first_column * channels + channel;
-      OARLOCK_UNROLL for (int column = 0; column < kSpan; ++column, advance(input, channels)) {
-        if (kAtEdge && (column < begin || column >= end)) continue;
-        const Vec value = load(input);
-        OARLOCK_UNROLL for (int j = 0; j < kColumns; ++j) {
-          const int i = (column - j) / kStride;
-          if (column >= j && (column - j) % kStride == 0 && i < kStrip)
-            add_product(sums[i][0], value, weights[j]);
+    Vec sums[kPixels][kVectors];
+    clear(sums);
+    const float* weight = first_weight;
+    for (int64_t row = 0; row < p.row_count; ++row, weight += kColumns * kLanes) {
+      OARLOCK_UNROLL for (int v = 0; v < kVectors; ++v) {
+        Vec weights[kColumns];
+        OARLOCK_UNROLL for (int j = 0; j < kColumns; ++j) weights[j] =
+            load(weight + v * p.weight_stride + j * kLanes);
+        const float* input = p.rows[row] + first_column * channels + channel + v * kLanes;
+        OARLOCK_UNROLL for (int column = 0; column < kSpan; ++column, advance(input, channels)) {
+          if (kAtEdge && (column < begin || column >= end)) continue;
+          const Vec value = load(input);
+          OARLOCK_UNROLL for (int j = 0; j < kColumns; ++j) {
+            const int i = (column - j) / kStride;
+            if (column >= j && (column - j) % kStride == 0 && i < kPixels)
+              add_product(sums[i][v], value, weights[j]);
+          }
         }
       }
     }
@@ -53,30 +54,35 @@ __attribute__((noinline)) void unrolled_strip(const DepthwiseRow& p, int64_t x) 
   }
 }
 
-template <int kColumns, int kStride>
+template <int kColumns, int kStride, int kPixels = 8, int kVectors = 1>
 void unrolled_row(const DepthwiseRow& p) {
-  for (int64_t x = 0; x < p.output_width; x += kStrip) {
+  for (int64_t x = 0; x < p.output_width; x += kPixels) {
     const int64_t first_column = x * kStride - p.padding;
-    const bool inside = first_column >= 0 && x + kStrip <= p.output_width &&
-                        first_column + (kStrip - 1) * kStride + kColumns <= p.input_width;
-    inside ? unrolled_strip<kColumns, kStride, false>(p, x) : unrolled_strip<kColumns, kStride, true>(p, x);
+    const bool inside = first_column >= 0 && x + kPixels <= p.output_width &&
+                        first_column + (kPixels - 1) * kStride + kColumns <= p.input_width;
+    inside ? unrolled_strip<kColumns, kStride, kPixels, kVectors, false>(p, x)
+           : unrolled_strip<kColumns, kStride, kPixels, kVectors, true>(p, x);
   }
 }
 
 void general_row(const DepthwiseRow& p) {
-  for (int64_t x = 0; x < p.output_width; x += kStrip) {
-    for (int64_t channel = 0; channel < p.channels; channel += kLanes) {
-      const int64_t lanes = p.channels - channel;
-      Vec sums[kStrip][1];
-      OARLOCK_UNROLL for (int i = 0; i < kStrip; ++i) sums[i][0] = zero();
+  constexpr int kPixels = 8;
+  const int64_t lanes = lesser(kLanes, p.channels);
+  for (int64_t x = 0; x < p.output_width; x += kPixels) {
+    for (int64_t next = 0; next < p.channels; next += kLanes) {
+      const int64_t channel = lesser(next, p.channels - lanes);
+      Vec sums[kPixels][1];
+      clear(sums);
+      const float* weights = p.weights + next / kLanes * p.weight_stride;
       for (int64_t row = 0; row < p.row_count; ++row) {
-        for (int64_t j = 0; j < p.columns; ++j) {
-          const Vec weight = load(p.weights + (row * p.columns + j) * p.channels + channel, lanes);
+        for (int64_t j = 0; j < p.columns; ++j, weights += kLanes) {
+          const Vec weight = load(weights);
           int64_t column = x * p.stride + j * p.dilation - p.padding;
-          OARLOCK_UNROLL for (int i = 0; i < kStrip; ++i, column += p.stride) {
-            if (static_cast<uint64_t>(column) >= static_cast<uint64_t>(p.input_width)) continue;
-            sums[i][0] =
-                hn::MulAdd(load(p.rows[row] + column * p.channels + channel, lanes), weight, sums[i][0]);
+          const float* input = p.rows[row] + column * p.channels + channel;
+          OARLOCK_UNROLL for (int i = 0; i < kPixels;
+                              ++i, column += p.stride, advance(input, p.stride * p.channels)) {
+            if (static_cast<uint64_t>(column) < static_cast<uint64_t>(p.input_width))
+              add_product(sums[i][0], load(input, lanes), weight);
           }
         }
       }
@@ -87,6 +93,11 @@ void general_row(const DepthwiseRow& p) {
 
 void depthwise_row(const DepthwiseRow& p) {
   if (p.channels >= kLanes && p.dilation == 1) {
+    // Pixels this far apart fall on the same few sets of L1, so each cache line is used up while it is there.
+    if (kLanes * 2 == kCacheLine && p.channels % 128 == 0 && p.columns == 3) {
+      if (p.stride == 1) return unrolled_row<3, 1, 5, 2>(p);
+      if (p.stride == 2) return unrolled_row<3, 2, 4, 2>(p);
+    }
     if (p.columns == 3 && p.stride == 1) return unrolled_row<3, 1>(p);
     if (p.columns == 3 && p.stride == 2) return unrolled_row<3, 2>(p);
     if (p.columns == 5 && p.stride == 1) return unrolled_row<5, 1>(p);

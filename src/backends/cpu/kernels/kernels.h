@@ -52,11 +52,13 @@ struct PanelProduct {
   int64_t upcoming_size, upcoming_c_offset;
 };
 
-// One output row of a depthwise convolution of a [width, channels] picture, with weights [rows, columns,
-// channels].
+// One output row of a depthwise convolution of a [width, channels] picture. The weights are [vectors of
+// channels, rows, columns, lanes]. A last vector that would be short overlaps the one before it, if there is
+// one.
 struct DepthwiseRow {
   const float* const* rows;  // Those under the window that lie within the picture.
   const float* weights;      // Of the first of those rows.
+  int64_t weight_stride;     // From one vector of channels to the next.
   int64_t row_count, columns, stride, dilation, padding;
   int64_t input_width, output_width, channels;
   float* output;

@@ -40,9 +40,8 @@ OARLOCK_INLINE void sum_products(Vec (&tile)[kRows][kVectors], const PanelProduc
   constexpr bool kTwoSets = kRows * kVectors <= 4;
   constexpr bool kHasSpareRegister = has_spare_register(kRows, kVectors);
   Vec second[kRows][kVectors];
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = second[i][j] = zero();
-  }
+  clear(tile);
+  clear(second);
   const float* panel = p.panel;
   const int64_t* tap = p.tap_offsets;
   do {
@@ -68,25 +67,6 @@ OARLOCK_INLINE void sum_products(Vec (&tile)[kRows][kVectors], const PanelProduc
   }
 }
 
-// The last vector of each row has `last_lanes`.
-template <int kRows, int kVectors>
-OARLOCK_INLINE void add_tile(Vec (&tile)[kRows][kVectors], const float* from, int64_t stride,
-                             int64_t last_lanes) {
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(from, stride)) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] +=
-        load(from + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
-  }
-}
-
-template <int kRows, int kVectors>
-OARLOCK_INLINE void store_tile(const Vec (&tile)[kRows][kVectors], float* to, int64_t stride,
-                               int64_t last_lanes) {
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(to, stride)) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j)
-        store(tile[i][j], to + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
-  }
-}
-
 template <int kRows, int kVectors>
 OARLOCK_INLINE void prefetch_tile(const float* tile, int64_t stride) {
   OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(tile, stride)) {
@@ -101,11 +81,14 @@ __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int64_t row
   const float* line = first_line ? p.a : p.a + row / p.line_length * p.line_stride;
   int64_t column = first_line ? row : row % p.line_length;
   // The fetches are spread evenly over the turns of the inner loop, since a burst of them would stall it.
-  const bool fetches = p.upcoming_size > 0 && row == p.first_row;
-  const auto* upcoming = reinterpret_cast<const char*>(fetches ? p.upcoming : p.panel);
-  const int64_t turns =
-      (end - row) / kRows * p.taps * (has_spare_register(kRows, kVectors) ? p.run / 2 : p.run);
-  const int64_t upcoming_step = fetches ? lesser(64, p.upcoming_size * 4 / (turns + 1) + 1) : 0;
+  const auto* upcoming = reinterpret_cast<const char*>(p.panel);
+  int64_t upcoming_step = 0;
+  if (p.upcoming_size > 0) {
+    const int64_t bytes_per_row = p.upcoming_size * 4 / (p.m - p.first_row) + 1;
+    const int64_t turns = p.taps * (has_spare_register(kRows, kVectors) ? (p.run + 1) / 2 : p.run);
+    upcoming = reinterpret_cast<const char*>(p.upcoming) + (row - p.first_row) * bytes_per_row;
+    upcoming_step = lesser(64, (bytes_per_row * kRows + turns - 1) / turns);
+  }
   const int64_t last_lanes = p.columns - (kVectors - 1) * kLanes;
   // If the rows of c are adjacent, a short vector can be stored whole: the rows after it overwrite the
   // excess.
@@ -150,10 +133,18 @@ __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int64_t row
   }
 }
 
+// A last tile of a row or two would wait on latency, so the tiles differ by at most one row.
 template <int kRows, int kVectors>
-OARLOCK_INLINE void multiply_last_rows(const PanelProduct& p, int64_t row, int64_t end) {
-  if (end - row == kRows) return multiply_tiles<kRows, kVectors>(p, row, end);
-  if constexpr (kRows > 1) multiply_last_rows<kRows - 1, kVectors>(p, row, end);
+OARLOCK_INLINE void multiply_evenly(const PanelProduct& p, int64_t tiles) {
+  const int64_t taller = p.m - p.first_row - tiles * (kRows - 1);
+  if constexpr (kRows > 1) {
+    if (taller <= 0) return multiply_evenly<kRows - 1, kVectors>(p, tiles);
+  }
+  const int64_t middle = p.first_row + taller * kRows;
+  multiply_tiles<kRows, kVectors>(p, p.first_row, middle);
+  if constexpr (kRows > 1) {
+    if (middle < p.m) multiply_tiles<kRows - 1, kVectors>(p, middle, p.m);
+  }
 }
 
 template <int kVectors>
@@ -162,14 +153,7 @@ void multiply_panel(const PanelProduct& p) {
     if (p.columns <= (kVectors - 1) * kLanes) return multiply_panel<kVectors - 1>(p);
   }
   constexpr int kRows = tile_rows(kVectors);
-  // A remainder of a row or two would wait on latency, so it shares the last whole tile's rows.
-  const int64_t rest = (p.m - p.first_row) % kRows;
-  const bool shares = rest > 0 && rest * kVectors < 8 && p.m - p.first_row > kRows;
-  const int64_t whole = p.m - rest - (shares ? kRows : 0);
-  const int64_t middle = shares ? (whole + p.m) / 2 : whole;
-  if (whole > p.first_row) multiply_tiles<kRows, kVectors>(p, p.first_row, whole);
-  multiply_last_rows<kRows, kVectors>(p, whole, middle);
-  multiply_last_rows<kRows, kVectors>(p, middle, p.m);
+  multiply_evenly<kRows, kVectors>(p, (p.m - p.first_row + kRows - 1) / kRows);
 }
 
 void dot_rows(const float* a, int64_t a_stride, int64_t rows, const float* b, int64_t depth, float* out) {

@@ -104,20 +104,31 @@ OARLOCK_INLINE float sum_of_lanes(Vec v) { return hn::GetLane(hn::SumOfLanes(Tag
 OARLOCK_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.f / 6), splat(0.5f)), 0, 1); }
 OARLOCK_INLINE Vec leaky(Vec x, Vec slope) { return hn::IfThenElse(hn::Lt(x, zero()), x * slope, x); }
 
-// Adds or stores one vector at each of the first `pixels` pixels of a strip.
-template <int kPixels>
-OARLOCK_INLINE void add_strip(Vec (&strip)[kPixels][1], const float* from, int64_t stride, int64_t pixels,
-                              int64_t lanes) {
-  OARLOCK_UNROLL for (int i = 0; i < kPixels; ++i, advance(from, stride)) {
-    if (i < pixels) strip[i][0] += load(from, lanes);
+template <int kRows, int kVectors>
+OARLOCK_INLINE void clear(Vec (&tile)[kRows][kVectors]) {
+  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
+    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = zero();
   }
 }
 
-template <int kPixels>
-OARLOCK_INLINE void store_strip(const Vec (&strip)[kPixels][1], float* to, int64_t stride, int64_t pixels,
-                                int64_t lanes) {
-  OARLOCK_UNROLL for (int i = 0; i < kPixels; ++i, advance(to, stride)) {
-    if (i < pixels) store(strip[i][0], to, lanes);
+// These two touch the first `rows` rows, whose last vectors have `last_lanes`.
+template <int kRows, int kVectors>
+OARLOCK_INLINE void add_tile(Vec (&tile)[kRows][kVectors], const float* from, int64_t stride,
+                             int64_t last_lanes, int64_t rows = kRows) {
+  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(from, stride)) {
+    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
+      if (i < rows) tile[i][j] += load(from + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+OARLOCK_INLINE void store_tile(const Vec (&tile)[kRows][kVectors], float* to, int64_t stride,
+                               int64_t last_lanes, int64_t rows = kRows) {
+  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(to, stride)) {
+    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
+      if (i < rows) store(tile[i][j], to + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
+    }
   }
 }
 

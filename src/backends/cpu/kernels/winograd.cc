@@ -134,9 +134,9 @@ void winograd_output(const WinogradOutput& p) {
         finish(
             tile, *p.epilogue, p.first_channel + channel,
             residual != nullptr, [&]() __attribute__((always_inline)) {
-              add_strip(tile, residual + first, pixel_stride, pixels, lanes);
+              add_tile(tile, residual + first, pixel_stride, lanes, pixels);
             });
-        store_strip(tile, p.rows[y] + first, pixel_stride, pixels, lanes);
+        store_tile(tile, p.rows[y] + first, pixel_stride, lanes, pixels);
       }
     }
   }

@@ -12,13 +12,17 @@ class DepthwiseStep final : public FusedStep {
       : FusedStep(table, "depthwise", node, std::move(fused)), window_(node.as<core::Conv>()->window) {
     settings = {window_[0].before, window_[1].before};
     const Weight& weight = *float_weight(node.inputs[1]);
-    weights_ = weight.form<Tensor>("channels last", [&] {
-      const int64_t channels = weight.shape()[0];
+    weights_ = weight.form<Tensor>(format("{} depthwise", table.name), [&] {
+      const Tensor plain = weight.tensor();
+      const int64_t channels = plain.dim(0);
       const int64_t taps = window_[0].size * window_[1].size;
-      Tensor transposed(DType::kFloat32, {taps, channels});
-      table.transpose(weight.tensor().data<float>(), taps, channels, taps, transposed.data<float>(),
-                      channels);
-      return transposed;
+      const int64_t lanes = std::min(table.lanes, channels);
+      Tensor packed = Tensor::zeros(DType::kFloat32, {ceil_div(channels, lanes), taps, table.lanes});
+      for (int64_t vector = 0; vector < packed.dim(0); ++vector) {
+        table.transpose(plain.data<float>() + std::min(vector * lanes, channels - lanes) * taps, taps, lanes,
+                        taps, packed.data<float>() + vector * taps * table.lanes, table.lanes);
+      }
+      return packed;
     });
   }
 
@@ -29,6 +33,7 @@ class DepthwiseStep final : public FusedStep {
     const BoundWindow across(window_[1], binding.extents, input[2]);
     const DepthwiseRow shared{nullptr,
                               weights_->data<float>(),
+                              down.size * across.size * kernels.lanes,
                               0,
                               across.size,
                               across.stride,
@@ -48,7 +53,7 @@ class DepthwiseStep final : public FusedStep {
                     const int64_t y = band.rows.begin;
                     DepthwiseRow row = shared;
                     for (int64_t tap = 0; tap < down.size; ++tap) {
-                      if (down.position(y, tap) < 0) row.weights += row.columns * row.channels;
+                      if (down.position(y, tap) < 0) row.weights += row.columns * kernels.lanes;
                       if (down.contains(down.position(y, tap)))
                         rows[row.row_count++] = band.inputs[0][down.position(y, tap)];
                     }
