@@ -68,8 +68,9 @@ class StoredCase:
     def check(self, predictor):
         """Compare a run with Paddle's. A LoD counts only where Paddle gave one."""
         for actual, expected in zip(self.run(predictor), self.outputs, strict=True):
-            assert (actual.array.dtype, actual.array.shape) == (expected.array.dtype, expected.array.shape)
-            assert not expected.lod or actual.lod == expected.lod
+            np.testing.assert_equal(actual.array.dtype, expected.array.dtype)
+            np.testing.assert_equal(str(actual.array.shape), str(expected.array.shape))
+            assert not expected.lod or actual.lod == expected.lod, f"LoD {actual.lod}, not {expected.lod}"
             if self.tolerance is None:
                 continue
             if expected.array.dtype.kind in "fc":

@@ -127,7 +127,7 @@ Value soft_relu(const Op& op) {
 Value hard_shrink(const Op& op) {
   const Value x = op.input("x");
   const double threshold = op.number("threshold", 0.5);
-  return where(math::written_before(op, 2000000) ? abs(x) <= threshold : abs(x) < threshold, 0, x);
+  return where(op.is_pir() ? abs(x) < threshold : abs(x) <= threshold, 0, x);
 }
 
 Value soft_shrink(const Op& op) {

@@ -91,10 +91,6 @@ Value round_to_decimals(const Op& op) {
   return decimals > 0 ? rounded(x * shift, rounding) / shift : rounded(x / shift, rounding) * shift;
 }
 
-Value arc_tangent(const Value& y, const Value& x) {
-  return map(ScalarOp::kAtan2, {is_integer(y.dtype()) ? cast(y, DType::kFloat64) : y, x});
-}
-
 Value heaviside(const Value& x, const Value& at_zero) {
   return where(equal(x, 0), at_zero, cast(x > 0, x.dtype()));
 }
@@ -177,7 +173,6 @@ void add_functions_of_several(OperatorTable& table) {
   });
   math::add_binary(table, "elementwise_pow", power);
   math::add_binary(table, "elementwise_heaviside>heaviside", heaviside);
-  math::add_binary(table, "atan2", arc_tangent);
   table.add("elementwise_floordiv>floor_divide", "x y -> out", floor_divide);
   table.add("elementwise_mod>remainder", "x y -> out", modulo);
   table.add("sum>add_n", "x -> out", add_all);

@@ -46,6 +46,20 @@ Value at_least_1d(const Value& x);
 // int32 or int64, from the attribute `dtype`.
 DType index_type(const Op& op);
 
+// Whether a sorts before b, with NaN last.
+template <class T>
+bool sorts_before(T a, T b) {
+  return a < b || (a == a && b != b);
+}
+
+// Calls `visitor` with the elements as a vector of double or of int64, which keeps their order.
+template <class Visitor>
+auto visit_ordered(const Tensor& tensor, const Visitor& visitor) {
+  if (is_complex(tensor.dtype())) unsupported("{} numbers have no order", tensor.dtype());
+  return is_float(tensor.dtype()) ? visitor(tensor.to_vector<double>())
+                                  : visitor(tensor.to_vector<int64_t>());
+}
+
 void require_same_shape(const Value& a, const Value& b);
 
 }  // namespace oarlock::math

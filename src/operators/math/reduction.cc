@@ -77,6 +77,10 @@ Value frobenius_norm(const Op& /*op*/, const Value& x, const Reduction& reductio
   return norm(x, 2, reduction);
 }
 
+Value variance(const Op& /*op*/, const Value& x, const Reduction& reduction) {
+  return reduction(square(x - mean(x, reduction.axes, true)), Combine::kMean);
+}
+
 Value mean_all(const Op& op) {
   const Value x = op.input("x");
   return math::scalar_as_declared(op, mean(x, all_axes(x)));
@@ -134,6 +138,7 @@ void add_reduction_operators(OperatorTable& table) {
   add_reduction(table, "logsumexp", log_sum_exp);
   add_reduction(table, "p_norm", p_norm);
   add_reduction(table, "frobenius_norm", frobenius_norm);
+  add_reduction(table, ">variance", variance);
   table.add("mean>mean_all", "x -> out", mean_all);
   table.add("reduce_as", "x target -> out", reduce_as);
   table.add("dist", "x y -> out", distance);

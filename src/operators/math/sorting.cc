@@ -1,4 +1,7 @@
 // Operators that pick elements by their order.
+#include <algorithm>
+#include <cmath>
+
 #include "operators/math/common.h"
 
 namespace oarlock {
@@ -34,6 +37,141 @@ Results argsort(const Op& op) {
   return with_rank_of(op.input("x"), top_k(x, axis, x.dim(axis), op.flag("descending")));
 }
 
+Results kth_value(const Op& op) {
+  const Value x = math::at_least_1d(op.input("x"));
+  const int64_t axis = op.integer("axis", -1);
+  const int64_t k = op.integer("k", 1);
+  require(k >= 1, "k = {}, but the smallest element is number 1", k);
+  const Sorted smallest = top_k(x, axis, k, false);
+  const auto last = [&](const Value& all) {
+    return op.flag("keepdim") ? narrow(all, axis, k - 1, 1) : pick(all, axis, k - 1);
+  };
+  return with_rank_of(op.input("x"), {last(smallest.values), last(smallest.indices)});
+}
+
+// A tensor as a matrix, with a row for each result of reducing some axes.
+struct Lines {
+  Value matrix;
+  Dims result_shape;
+
+  // The element of each row at a position.
+  Value at(const Value& positions) const {
+    const Value starts = iota(matrix.dim(0)) * matrix.dim(1);
+    return reshape(gather(flatten(matrix), starts + positions), result_shape);
+  }
+};
+
+// No axes means all of them.
+Lines lines_along(const Value& x, const Axes& axes, bool keep_dims) {
+  if (x.rank() == 0) return {reshape(x, {1, 1}), {}};
+  const Axes reduced = axes.empty() ? all_axes(x) : axes;
+  Axes order;
+  for (const int64_t axis : all_axes(x)) {
+    if (std::ranges::none_of(reduced, [&](int64_t each) { return x.axis(each) == axis; }))
+      order.push_back(axis);
+  }
+  const int64_t kept = std::ssize(order);
+  for (const int64_t axis : reduced) order.push_back(x.axis(axis));
+  return {to_matrix(transpose(x, order), kept), sum(x, reduced, keep_dims).shape()};
+}
+
+template <class T>
+using Line = std::vector<std::pair<T, int64_t>>;
+
+// [rows, count]: what `choose(line, positions)` writes for each row, given as elements with their positions.
+template <class Choose>
+Value choose_in_rows(std::string name, const Value& matrix, int64_t count, Choose choose) {
+  require(matrix.dim(1) > 0, "there are no elements to choose from");
+  const auto run = [=](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+    math::visit_ordered(inputs[0], [&]<class T>(const std::vector<T>& values) {
+      const int64_t width = inputs[0].dim(1);
+      Line<T> line;
+      for (int64_t row = 0; row < inputs[0].dim(0); ++row) {
+        line.resize(width);
+        for (int64_t i = 0; i < width; ++i) line[i] = {values[row * width + i], i};
+        choose(line, outputs[0].data<int64_t>() + row * count);
+      }
+    });
+  };
+  return host(std::move(name), {matrix}, TensorType{DType::kInt64, {matrix.dim(0), count}}, run);
+}
+
+// Of equally frequent elements, the smallest.
+Results mode(const Op& op) {
+  const auto choose = [](auto& line, int64_t* position) {
+    std::sort(line.begin(), line.end(),
+              [](const auto& a, const auto& b) { return math::sorts_before(a.first, b.first); });
+    size_t longest = 0;
+    for (size_t start = 0, end = 1; end <= line.size(); ++end) {
+      if (end < line.size() && line[end].first == line[start].first) continue;
+      if (end - start > longest) *position = line[end - 1].second;
+      longest = std::max(longest, end - start);
+      start = end;
+    }
+  };
+  const Lines lines = lines_along(op.input("x"), {op.integer("axis", -1)}, op.flag("keepdim"));
+  const Value positions = flatten(choose_in_rows("mode", lines.matrix, 1, choose));
+  return {lines.at(positions), reshape(positions, lines.result_shape)};
+}
+
+// Writes the positions of the lower and the upper middle element. A NaN is either skipped or the answer, and
+// a line that holds nothing else gives -1.
+template <class T>
+void find_middle(Line<T>& line, bool skip_nan, int64_t* positions) {
+  const auto holds_nan = [](const auto& entry) { return std::isnan(entry.first); };
+  if (const auto nan = std::ranges::find_if(line, holds_nan); nan != line.end()) {
+    std::fill_n(positions, 2, skip_nan ? -1 : nan->second);
+    std::erase_if(line, holds_nan);
+    if (!skip_nan || line.empty()) return;
+  }
+  const auto upper = line.begin() + line.size() / 2;
+  std::nth_element(line.begin(), upper, line.end());
+  positions[0] = (line.size() % 2 == 1 ? upper : std::max_element(line.begin(), upper))->second;
+  positions[1] = upper->second;
+}
+
+Results median(const Op& op, bool skip_nan) {
+  const Value x = op.input("x");
+  Lines lines = lines_along(x, op.integers("axis", {}), op.flag("keepdim", true));
+  if (lines.matrix.dim(1) == 0) lines.matrix = full({lines.matrix.dim(0), 1}, NAN, x.dtype());
+  const Value middle = choose_in_rows("median", lines.matrix, 2, [skip_nan](auto& line, int64_t* positions) {
+    find_middle(line, skip_nan, positions);
+  });
+  const Value lower = lines.at(relu(pick(middle, 1, 0)));
+  if (op.choice("mode", {"avg", "min"}) == 1) return {lower, reshape(pick(middle, 1, 0), lines.result_shape)};
+  Dims pairs = lines.result_shape;
+  pairs.emplace_back(2);
+  return {(lower + lines.at(relu(pick(middle, 1, 1)))) / 2, reshape(middle, pairs)};
+}
+
+Value search_sorted(const Op& op) {
+  const Value sequence = math::at_least_1d(op.input("sorted_sequence"));
+  const Value wanted = op.input("values");
+  const auto leading = [](const Value& x) { return Dims(x.shape().begin(), x.shape().end() - 1); };
+  require(sequence.rank() == 1 || leading(sequence) == leading(math::at_least_1d(wanted)),
+          "the sequences {} and the values {} may differ only in their last axis", sequence, wanted);
+  const auto search = [right = op.flag("right")](std::span<const Tensor> inputs,
+                                                 std::span<const Tensor> outputs) {
+    math::visit_ordered(inputs[0], [&]<class T>(const std::vector<T>& sorted) {
+      const std::vector<T> values = inputs[1].to_vector<T>();
+      const int64_t length = inputs[0].dim(-1);
+      const int64_t per_sequence = inputs[0].rank() == 1 ? inputs[1].size() : inputs[1].dim(-1);
+      auto* places = outputs[0].data<int64_t>();
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        const T* first = sorted.data() + i / per_sequence * length;
+        const auto is_passed = [&](T element) {
+          return right ? !(values[i] < element) : !(values[i] <= element);
+        };
+        places[i] = std::partition_point(first, first + length, is_passed) - first;
+      }
+    });
+  };
+  const DType common = promote(sequence.dtype(), wanted.dtype());
+  const Value places = host("searchsorted", {cast(sequence, common), cast(wanted, common)},
+                            TensorType{DType::kInt64, wanted.shape()}, search);
+  return op.flag("out_int32") ? cast(places, DType::kInt32) : places;
+}
+
 }  // namespace
 
 void add_sorting_operators(OperatorTable& table) {
@@ -41,6 +179,11 @@ void add_sorting_operators(OperatorTable& table) {
   table.add("arg_min>argmin", "x axis -> out", [](const Op& op) { return arg_extreme(op, false); });
   table.add("top_k,top_k_v2>topk", "x k -> out indices", largest_k);
   table.add("argsort", "x -> out indices", argsort);
+  table.add("kthvalue", "x -> out indices", kth_value);
+  table.add("mode", "x -> out indices", mode);
+  table.add(">median", "x -> out medians", [](const Op& op) { return median(op, false); });
+  table.add("nanmedian", "x -> out medians|MedianIndex", [](const Op& op) { return median(op, true); });
+  table.add("searchsorted", "sorted_sequence values -> out", search_sorted);
 }
 
 }  // namespace oarlock
