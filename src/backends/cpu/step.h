@@ -24,9 +24,9 @@ inline Interval share(int64_t total, int64_t part, int64_t parts) {
 // How many tasks to make of `units` independent pieces that take `flops` in all. Other work counts as the
 // arithmetic that would take as long.
 inline int64_t task_count(double flops, int64_t units, int threads) {
-  // About 10 microseconds, below which handing over costs more than it saves; and a few tasks for each
+  // About 5 microseconds, below which handing over costs more than it saves; and a few tasks for each
   // thread, so that one that starts late is helped.
-  constexpr double kLeastFlops = 1e6;
+  constexpr double kLeastFlops = 5e5;
   constexpr double kFlopsWorthSplitting = 1e7;
   if (threads == 1 || flops < 2 * kLeastFlops) return 1;
   const auto each = static_cast<int64_t>(std::clamp(flops / threads / kFlopsWorthSplitting, 1., 4.));
