@@ -64,6 +64,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_enumerations(module);
   bind_config(module);
   bind_predictor(module);
+  bind_custom_operators(module);
   module.attr("VERSION") = OARLOCK_VERSION;
   module.def("get_version", &paddle::get_version);
   module.def("get_num_bytes_of_data_type", &paddle_infer::GetNumBytesOfDataType, nb::arg("dtype"));

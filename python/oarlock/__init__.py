@@ -19,6 +19,7 @@ from oarlock._core import (
 )
 from oarlock._errors import Error, ExhaustedError, UnsupportedError
 from oarlock._model import LodArray, Model, load, numpy_dtype
+from oarlock._operators import register_operator
 
 __version__ = VERSION
 
@@ -45,6 +46,7 @@ __all__ = [
     "get_version",
     "load",
     "numpy_dtype",
+    "register_operator",
 ]
 
 

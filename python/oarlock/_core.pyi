@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 import enum
 import os
 from typing import Any, TypeAlias, overload
@@ -420,6 +420,8 @@ class PredictorPool:
     def retrive(self, index: int) -> Predictor: ...
 
 def create_predictor(config: Config) -> Predictor: ...
+
+def register_operator(name: str, inputs: Sequence[str], outputs: Sequence[str], attributes: Sequence[str], function: Callable) -> None: ...
 
 VERSION: str = '0.1.0'
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "operators/custom.h"
 #include "passes/passes.h"
 #include "runtime/program_edits.h"
 
@@ -23,14 +24,14 @@ std::optional<Instruction::Kind> control_kind(const Operation& operation) {
 void collect_unsupported(const Block& block, std::set<std::string>& names) {
   for (const Operation& operation : block.operations) {
     for (const Block& inner : operation.blocks) collect_unsupported(inner, names);
-    if (control_kind(operation) || builtin_operators().find(operation) != nullptr) continue;
+    if (control_kind(operation) || find_operator(operation) != nullptr) continue;
     const std::string_view reason = builtin_operators().refusal(operation);
     names.insert(reason.empty() ? operation.type : format("{} (refused: it {})", operation.type, reason));
   }
 }
 
 bool has_effect(const Operation& operation) {
-  const Operator* definition = builtin_operators().find(operation);
+  const Operator* definition = find_operator(operation);
   return definition != nullptr && definition->evaluation == Evaluation::kEffect;
 }
 
@@ -61,7 +62,7 @@ Plan::Plan(Program program, ModelOptions options)
 
 Instruction Plan::classify(const Operation& operation) const {
   const std::optional<Instruction::Kind> control = control_kind(operation);
-  const Operator* definition = control ? nullptr : builtin_operators().find(operation);
+  const Operator* definition = control ? nullptr : find_operator(operation);
   Instruction instruction{control.value_or(Instruction::kGraph), &operation, definition,
                           std::make_shared<const std::string>(describe(operation, definition, program_))};
   if (control) return instruction;

@@ -9,4 +9,9 @@ target_compile_options(engine_tests PRIVATE -O0)
 target_compile_definitions(engine_tests PRIVATE OARLOCK_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 add_test(NAME engine COMMAND engine_tests)
 
+# The source of docs/operators.md.
+add_executable(list_operators list_operators.cc)
+target_link_libraries(list_operators PRIVATE oarlock_engine)
+target_compile_options(list_operators PRIVATE -O0)
+
 add_subdirectory(api)

@@ -23,3 +23,9 @@ foreach(standard 11 17 20)
 endforeach()
 oarlock_caller(caller_infer infer.cc paddle_inference CXX_STANDARD 11)
 oarlock_caller(caller_c plain.c paddle_inference C_STANDARD 99)
+
+# test_custom_operators.py runs this example, which also shows that its header is C++11.
+add_executable(custom_operator ${PROJECT_SOURCE_DIR}/examples/custom_operator/custom_operator.cc)
+target_link_libraries(custom_operator PRIVATE paddle_inference oarlock_options)
+target_compile_options(custom_operator PRIVATE -O0)
+set_target_properties(custom_operator PROPERTIES CXX_STANDARD 11)
