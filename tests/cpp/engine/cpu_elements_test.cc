@@ -1,0 +1,272 @@
+// The CPU backend's elementwise expressions, copies and reductions on random graphs, and the accuracy of its
+// functions.
+#include <gmock/gmock.h>
+
+#include <cfloat>
+#include <cmath>
+
+#include "backends/cpu/cpu.h"
+#include "graph/node.h"
+#include "graph_testing.h"
+
+namespace oarlock {
+namespace {
+
+Shape random_shape(Sketch& sketch, int64_t rank, bool may_be_empty = true) {
+  Shape shape(rank);
+  for (int64_t& extent : shape) extent = sketch.data.between(1, 5);
+  if (rank == 0) return shape;
+  shape[sketch.data.between(0, rank - 1)] =
+      sketch.data.pick({may_be_empty ? 0 : 1, 3, 8, 15, 16, 17, 33, 70, rank < 4 ? 530 : 9});
+  return shape;
+}
+
+// A float32 value that broadcasts to `like`.
+Value random_operand(Sketch& sketch, const Value& like, bool specials) {
+  Random& random = sketch.choices;
+  Shape shape = hints(like.shape());
+  if (shape.empty()) return sketch.coarse_input(shape, false);
+  const int64_t axis = random.between(0, like.rank() - 1);
+  switch (random.between(0, 5)) {
+    case 0:
+      return scalar(random.pick({0., 1., -0.5, 2.}), DType::kFloat32);
+    case 1:
+      for (int64_t& extent : shape) extent = random.one_in(2) ? 1 : extent;
+      return sketch.coarse_input(shape, false);
+    case 2:
+      shape[axis] = 2 * shape[axis] + 1;
+      return slice(sketch.coarse_input(shape, specials), axis, 1, INT32_MAX, 2);
+    case 3:
+      return flip(sketch.coarse_input(shape, specials), axis);
+    case 4:
+      std::swap(shape[axis], shape.back());
+      return swap_axes(sketch.coarse_input(shape, specials), axis, -1);
+    default:
+      shape[axis] = random.one_in(2) ? 1 : shape[axis];
+      const DType dtype =
+          random.pick({DType::kBool, DType::kInt8, DType::kInt32, DType::kInt64, DType::kFloat64});
+      return cast(sketch.input(sketch.data.floats(shape, 3).converted(dtype)), DType::kFloat32);
+  }
+}
+
+// An operation whose result is correctly rounded, so that it is the same in every backend.
+Value exact_operation(Random& random, const Value& a, const Value& b, const Value& c) {
+  using enum ScalarOp;
+  switch (random.between(0, 7)) {
+    case 0:
+      return map(random.pick({kNegate, kAbs, kFloor, kCeil, kTrunc, kRoundEven, kRoundAway, kSqrt}), {a});
+    case 1:
+      return where(map(random.pick({kEqual, kLess, kLessEqual}), {a, b}), b, c);
+    case 2:
+      return cast(map(random.pick({kAnd, kOr, kXor}), {a < b, ~(c <= a)}), DType::kFloat32);
+    case 3:
+      return a / (abs(b) + 1);
+    default:
+      return map(random.pick({kAdd, kSubtract, kMultiply, kMin, kMax, kLeaky}), {a, b});
+  }
+}
+
+TEST(CpuMap, FusesBroadcastsViewsMasksAndCasts) {
+  expect_on_random_graphs(100, kFewRoundings, [](Sketch& sketch) {
+    using enum ScalarOp;
+    Random& random = sketch.choices;
+    const bool specials = random.one_in(2);
+    Values values{sketch.coarse_input(random_shape(sketch, random.between(0, 4)), specials)};
+    const auto any = [&] {
+      return random.one_in(2) ? values[random.between(0, std::ssize(values) - 1)]
+                              : random_operand(sketch, values[0], specials);
+    };
+    for (int64_t count = random.pick({1, 2, 4, 8, 30}); count > 0; --count) {
+      const Values operands{values.back(), any(), any()};
+      values.push_back(exact_operation(random, operands[0], operands[1], operands[2]));
+    }
+    return Values{map(random.pick({kExp, kLog, kTanh, kErf, kSigmoid, kHardSwish, kGelu}), {values.back()}),
+                  any()};
+  });
+}
+
+TEST(CpuMap, SharesLargeTensorsBetweenThreads) {
+  expect_on_random_graphs(4, kExact, [](Sketch& sketch) {
+    const Value x = sketch.coarse_input({3, sketch.data.between(20, 30), sketch.data.pick({300, 600})}, true);
+    const Value y = maximum(x, random_operand(sketch, x, true));
+    return Values{concat({y, x}, 2),
+                  transpose(y, sketch.choices.pick<Axes>({{1, 2, 0}, {2, 0, 1}, {1, 0, 2}}))};
+  });
+}
+
+// One operation that moves or selects elements, or that a transpose or a slice can pass through.
+Value random_move(Sketch& sketch, const Value& x) {
+  Random& random = sketch.choices;
+  const int64_t axis = random.between(0, x.rank() - 1);
+  const int64_t other = random.between(0, x.rank() - 1);
+  switch (random.between(0, 15)) {
+    case 0:
+      return slice(x, axis, x.dim(axis) / 3, INT32_MAX, random.between(1, 2));
+    case 1:
+      return flip(x, axis);
+    case 2:
+      return concat({x, -x, narrow(x, axis, 0, random.between(0, 1))}, axis);
+    case 3:
+      return x.rank() > 2 ? pick(x, axis, random.pick({0, -1})) : narrow(x, axis, x.dim(axis) / 2, 1);
+    case 4:
+      return x.rank() > 2 && axis > 0 ? flatten(x, axis - 1, axis) : x;
+    case 5:
+      return x.rank() < 5 ? stack({x, abs(x)}, axis) : x;
+    case 6:
+      return pad(x, axis, random.between(0, 2), 1, -1);
+    case 7:
+      return x - reduce(x, Combine::kMax, {axis}, true);
+    case 8:
+      return scan(x, Combine::kMin, axis);
+    case 9:
+      return gather(x, from_dims({x.dim(axis) - 1, 0, 0}), axis);
+    case 10:
+      return x + cast(arg_reduce(x, axis, true, true), x.dtype());
+    case 11:
+      return x.rank() < 5 ? sliding_windows(x, axis, {2, random.between(1, 2), 1, 1, 0}) : x;
+    case 12: {
+      std::vector<Range> region = whole_ranges(x);
+      region[axis].count = 1;
+      return update(x, region, narrow(x, axis, x.dim(axis) - 1, 1) + 1);
+    }
+    case 13:
+      return x.rank() < 5 ? unsqueeze(x, axis) : x;
+    default:
+      return move_axis(x, axis, other);
+  }
+}
+
+TEST(CpuMovement, SurvivesThePassesOnAnyChainOfViews) {
+  expect_on_random_graphs(200, kExact, [](Sketch& sketch) {
+    Random& random = sketch.choices;
+    Shape shape(random.between(2, 4));
+    for (int64_t& extent : shape) extent = sketch.data.pick({1, 2, 3, 4, 5, 9});
+    const DType dtype =
+        random.pick({DType::kFloat32, DType::kFloat32, DType::kFloat32, DType::kInt64, DType::kInt16});
+    Values values{
+        move_axis(sketch.input(sketch.data.floats(shape, 50).converted(dtype)), -1, random.between(0, 1))};
+    for (int64_t count = random.between(1, 7); count > 0; --count)
+      values.push_back(random_move(sketch, values.back()));
+    if (random.one_in(2)) return Values{values.back()};
+    return Values{values.back(), values[random.between(0, std::ssize(values) - 1)]};
+  });
+}
+
+TEST(CpuReduction, OverAnyAxes) {
+  expect_on_random_graphs(80, kFewRoundings, [](Sketch& sketch) {
+    Random& random = sketch.choices;
+    const Combine combine = random.pick({Combine::kSum, Combine::kMean, Combine::kMax, Combine::kMin});
+    const Shape shape = random_shape(sketch, random.between(1, 4), combine == Combine::kSum);
+    const Value x = sketch.coarse_input(shape, random.one_in(2));
+    Axes axes = all_axes(x);
+    std::erase_if(axes, [&](int64_t) { return random.one_in(2); });
+    return Values{reduce(x, combine, axes, random.one_in(2))};
+  });
+}
+
+TEST(CpuReduction, PositionsPreferTheFirstAndNan) {
+  expect_on_random_graphs(30, kExact, [](Sketch& sketch) {
+    const Value x = sketch.coarse_input(random_shape(sketch, 3, false), sketch.choices.one_in(2));
+    const int64_t axis = sketch.choices.between(0, 2);
+    return Values{arg_reduce(x, axis, true), arg_reduce(x, axis, false)};
+  });
+}
+
+TEST(CpuReduction, SoftmaxAndNorm) {
+  expect_on_random_graphs(50, kLongSum, [](Sketch& sketch) {
+    Random& random = sketch.choices;
+    const Value x = sketch.coarse_input(random_shape(sketch, 3), random.one_in(3));
+    const Values affine{sketch.input({x.dim(-1).hint()}), sketch.input({x.dim(-1).hint()})};
+    const Value logits = x * random.pick({1, 50});
+    return Values{softmax(logits, random.between(0, 2)), layer_norm(x, affine[0], affine[1], 1e-2)};
+  });
+}
+
+TEST(CpuReduction, SharesLargeTensorsBetweenThreads) {
+  expect_on_random_graphs(3, kLongSum, [](Sketch& sketch) {
+    const Value x = sketch.input({sketch.data.pick({1, 3}), 1500, sketch.data.pick({19, 37})});
+    return Values{mean(x, {1}),           sum(x, {2}),
+                  softmax(x, 1),          softmax(x, 2),
+                  arg_reduce(x, 1, true), layer_norm(x, {}, {}, 1e-5)};
+  });
+}
+
+TEST(CpuSession, ReadsTheExtentsOfItsLatestBind) {
+  Symbols symbols;
+  const Dim counter = symbols.symbol({}, 1);
+  const auto executable = cpu::compile({from_dims({counter})});
+  const auto session = executable->start();
+  Workspace workspace;
+  std::array<Extents, 2> extents;
+  for (const int64_t turn : {0, 1}) {
+    ASSERT_TRUE(symbols.evaluate(Shape{10 + turn}, extents[turn]));
+    session->bind(extents[turn], workspace);
+    std::vector<Tensor> outputs;
+    session->run({}, outputs, workspace);
+    EXPECT_EQ(outputs[0].item<int64_t>(), 10 + turn);
+  }
+}
+
+// ---- The bounds that kernels/vector_math.h states.
+
+// Floats of every exponent, and many more where the functions bend.
+Tensor sample_points() {
+  std::vector<float> points{0, FLT_MAX, INFINITY, NAN};
+  for (uint32_t bits = std::bit_cast<uint32_t>(FLT_MIN); bits < std::bit_cast<uint32_t>(FLT_MAX);
+       bits += 400'009)
+    points.push_back(std::bit_cast<float>(bits));
+  for (int step = 0; step < 20'000; ++step) points.push_back(static_cast<float>(step * step) * 2.6e-7f);
+  for (size_t i = 0, count = points.size(); i < count; ++i) points.push_back(-points[i]);
+  return Tensor::of(points);
+}
+
+// The error must be within `bound` times the larger of the true value and `floor`.
+void expect_accurate(ScalarOp op, double (*exact)(double), double bound, double floor) {
+  static const Tensor points = sample_points();
+  Symbols symbols;
+  const Value x = make_input(symbols, 0, points);
+  for (const cpu::Kernels& kernels : cpu::available_kernels()) {
+    const auto executable = cpu::compile({map(op, {x})}, kernels);
+    const auto session = executable->start();
+    const Extents hints;
+    Workspace workspace;
+    std::vector<Tensor> outputs;
+    session->bind(hints, workspace);
+    session->run({&points, 1}, outputs, workspace);
+    const float* results = outputs[0].data<float>();
+    for (const float point : points.elements<float>()) {
+      const double wanted = exact(point);
+      const float got = *results++;
+      if (got == static_cast<float>(wanted) || (std::isnan(got) && std::isnan(wanted))) continue;
+      // Results below the least normal float may be flushed to zero.
+      if (got == 0 && std::abs(wanted) < FLT_MIN) continue;
+      ASSERT_LE(std::abs(got - wanted), bound * std::max(std::abs(wanted), floor))
+          << kernels.name << ": " << to_text(op) << "(" << point << ") = " << got;
+    }
+  }
+}
+
+double exact_exp(double x) { return std::exp(x); }
+double exact_tanh(double x) { return std::tanh(x); }
+
+TEST(VectorMath, IsWithinItsBoundRelativeToTheLargerOfTheValueAndOne) {
+  constexpr double kBound = 4e-7;
+  expect_accurate(ScalarOp::kExp, exact_exp, kBound, 1);
+  expect_accurate(ScalarOp::kTanh, exact_tanh, kBound, 1);
+  expect_accurate(
+      ScalarOp::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, kBound, 1);
+  expect_accurate(
+      ScalarOp::kErf, [](double x) { return std::erf(x); }, kBound, 1);
+  expect_accurate(
+      ScalarOp::kGelu, [](double x) { return x * std::erfc(-x / std::sqrt(2.)) / 2; }, kBound, 1);
+  expect_accurate(
+      ScalarOp::kLog, [](double x) { return std::log(x); }, kBound, 1);
+}
+
+TEST(VectorMath, ExpAndTanhAreWithinTheirBoundRelativeToTheValue) {
+  expect_accurate(ScalarOp::kExp, exact_exp, 1e-6, 0);
+  expect_accurate(ScalarOp::kTanh, exact_tanh, 1e-6, 0);
+}
+
+}  // namespace
+}  // namespace oarlock
