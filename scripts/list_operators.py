@@ -11,12 +11,13 @@ ROOT = Path(__file__).resolve().parents[1]
 INTRODUCTION = """\
 # Operators
 
-Oarlock runs {legacy} operators of Fluid and 2.x programs, {pir} of 3.x (PIR) programs, and {anakin} of Anakin's.
-Loading a model that holds any other fails, with all their names. You can
+Oarlock runs {legacy} operators of Fluid and 2.x programs, {pir} of 3.x (PIR) programs, and {anakin} of
+Anakin's. Loading a model that holds any other fails, with all their names. You can
 [supply such an operator yourself](custom-operators.md).
 
-These counts and tables leave out inputs, outputs and control flow (`while`, `if`, `conditional_block`, `recurrent`
-and their helpers), which [the readers](formats.md) handle. A PIR name also stands for its in-place form, as `relu_`.
+These counts and tables leave out inputs, outputs and control flow (`while`, `if`, `conditional_block`,
+`recurrent` and their helpers), which [the readers](formats.md) handle. A PIR name also stands for its
+in-place form, as `relu_`.
 
 This page is generated, and a test keeps it true. After `scripts/test` has built the project:
 

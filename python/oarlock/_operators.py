@@ -24,8 +24,8 @@ def register_operator(
 ) -> None:
     """Have `function` compute the operator `name` in the models that are loaded from now on.
 
-    `function` takes the inputs by position and the attributes by keyword, and returns an array, or one for each
-    of several outputs. An input named "X@VECTOR" is a list of arrays, and "X@OPTIONAL" may be None.
+    `function` takes the inputs by position and the attributes by keyword, and returns an array, or one for
+    each of several outputs. An input named "X@VECTOR" is a list of arrays, and "X@OPTIONAL" may be None.
     `attributes` gives each one's type: int, float, bool, str or list.
 
     `shape_rule` takes the same arguments, and returns a (shape, dtype) for each output. The results must have

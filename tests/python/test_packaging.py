@@ -79,7 +79,10 @@ def test_the_layout_of_2018_links_statically_with_its_checks(prefix, tmp_path):
 def test_the_library_exports_only_the_api_and_needs_only_the_runtimes(prefix):
     library = prefix / "lib" / "libpaddle_inference_c.so"
     symbols = run("nm", "-D", "-C", "--defined-only", "--format=just-symbols", library).stdout.splitlines()
-    public = r"PD_|((typeinfo|typeinfo name|vtable) for )?paddle(_infer)?::|oarlock::(create_predictor|register_operator)"
+    public = (
+        r"PD_|((typeinfo|typeinfo name|vtable) for )?paddle(_infer)?::"
+        r"|oarlock::(create_predictor|register_operator)"
+    )
     assert [symbol for symbol in symbols if not re.match(public, symbol)] == []
 
     declared = re.findall(

@@ -1,4 +1,4 @@
-"""The shape, indexing and linear algebra operators on other inputs than the stored ones, bad ones above all."""
+"""The shape, indexing and linear algebra operators on inputs other than the stored ones, mostly bad."""
 
 import numpy as np
 import pytest

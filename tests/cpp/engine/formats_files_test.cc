@@ -135,7 +135,8 @@ TEST(ModelFiles, AFileThatShrinksWhileLoadingIsAnError) {
   folder.copy_fixture("linear_pir");
   const Program program = read_program(folder.path());
   folder.write("inference.pdiparams", "");
-  EXPECT_THAT(error_of([&] { weight_of(program, "w_10"); }), HasSubstr("changed while the model was loading"));
+  EXPECT_THAT(error_of([&] { weight_of(program, "w_10"); }),
+              HasSubstr("changed while the model was loading"));
 }
 
 TEST(FileAccidents, AForeignFileIsNamed) {
