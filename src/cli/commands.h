@@ -5,26 +5,29 @@
 #include <string>
 #include <vector>
 
-#include "api/session.h"
+#include "cli/inputs.h"
 #include "oarlock_settings.h"
 
 namespace oarlock {
 
-// As they were typed.
-struct InputOptions {
-  std::vector<std::string> files;  // "NAME=FILE.npy", or "FILE.npy" for the next input in the model's order.
-  std::vector<std::string> lods;   // "NAME=0,5,12"; a name repeats for each further level.
-};
-
-// In the model's order.
-std::vector<LodTensor> read_inputs(const Session& session, const InputOptions& options);
-
-struct RunOptions {
+// What every subcommand that takes a model has.
+struct CommonOptions {
   Settings settings;
   InputOptions inputs;
+  bool json = false;
+
+  Program read_program() const;
+  ModelOptions model_options() const;
+};
+
+struct RunOptions : CommonOptions {
   std::string output_folder;
 };
 
 void run_command(const RunOptions& options);
+
+struct InspectOptions : CommonOptions {};
+
+void inspect_command(const InspectOptions& options);
 
 }  // namespace oarlock

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <limits>
 
+#include "api/session.h"
 #include "cli/commands.h"
 #include "cli/npy.h"
 
@@ -63,7 +64,7 @@ void print_summary(size_t index, const std::string& name, const LodTensor& outpu
 void run_command(const RunOptions& options) {
   Session session(options.settings);
   std::vector<LodTensor> outputs;
-  session.run(read_inputs(session, options.inputs), outputs);
+  session.run(read_inputs(session.ports(Side::kInput), options.inputs), outputs);
 
   const std::filesystem::path folder = options.output_folder;
   std::error_code error;

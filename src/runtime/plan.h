@@ -54,6 +54,9 @@ class Plan {
       const Instruction& start, const std::function<bool(const Segment&)>& fits,
       const std::function<std::shared_ptr<const Segment>()>& compile) const;
 
+  // If set, is shown each segment's graph before the passes.
+  std::function<void(const Segment&, const Values& outputs)> on_lowered;
+
  private:
   struct FoldedConstant {
     std::weak_ptr<const Weight> weight;

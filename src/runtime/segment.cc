@@ -34,10 +34,10 @@ class Segment::Lowering final : public PlanScope {
     const auto& [tensor, lod] = variables_[variable].data;
     segment_.inputs_.push_back({variable, tensor.defined(), tensor.dtype(), tensor.rank(), lod.size()});
     if (!tensor.defined()) return {};
-    const Value value = make_input(segment_.symbols_, position_++, tensor);
+    const Value value = make_input(*segment_.symbols_, position_++, tensor);
     Values levels;
     for (const std::vector<int64_t>& level : lod) {
-      levels.push_back(make_input(segment_.symbols_, position_++, borrow_level(level)));
+      levels.push_back(make_input(*segment_.symbols_, position_++, borrow_level(level)));
     }
     return with_lod(value, std::move(levels));
   }
@@ -78,6 +78,7 @@ Segment::Segment(const Plan& plan, const PlannedBlock& block, size_t start, std:
   std::ranges::copy_if(dying, std::back_inserter(dying_),
                        [&](VariableId each) { return plan.is_used(each); });
 
+  if (plan.on_lowered) plan.on_lowered(*this, outputs);
   const ModelOptions& options = plan.options();
   executable_ =
       options.reference ? reference::compile(outputs) : cpu::compile(run_passes(outputs, options.optimize));
@@ -96,7 +97,7 @@ bool Segment::gather_inputs(std::span<const Datum> variables, std::vector<Tensor
     for (const std::vector<int64_t>& level : lod) inputs.push_back(borrow_level(level));
   }
   source_values.clear();
-  for (const DimSource& source : symbols_.sources())
+  for (const DimSource& source : symbols_->sources())
     source_values.push_back(source.read(inputs[source.input]));
   return true;
 }

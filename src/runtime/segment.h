@@ -14,6 +14,15 @@ struct Datum {
 
 class Segment {
  public:
+  // A variable crosses as its tensor, if it has one, and then its LoD levels.
+  struct Crossing {
+    VariableId variable;
+    bool defined;
+    DType dtype;
+    int rank;
+    size_t lod_levels;
+  };
+
   // Compiles from instruction `start` up to the next one that is not a graph operation, or that must know a
   // value computed on the way. `variables` is the run in hand; its tensors may be shapes without elements.
   Segment(const Plan& plan, const PlannedBlock& block, size_t start, std::span<const Datum> variables);
@@ -21,7 +30,10 @@ class Segment {
   // Equal to `start` if the first operation must be run eagerly.
   size_t end() const { return end_; }
 
-  const Symbols& symbols() const { return symbols_; }
+  const Symbols& symbols() const { return *symbols_; }
+  std::shared_ptr<const Symbols> shared_symbols() const { return symbols_; }
+  const std::vector<Crossing>& inputs() const { return inputs_; }
+  const std::vector<Crossing>& outputs() const { return outputs_; }
   const Executable& executable() const { return *executable_; }
 
   // Fills the graph's inputs and the values of its symbols' sources. False if a type, rank or LoD depth
@@ -35,17 +47,8 @@ class Segment {
  private:
   class Lowering;
 
-  // A variable crosses as its tensor, if it has one, and then its LoD levels.
-  struct Crossing {
-    VariableId variable;
-    bool defined;
-    DType dtype;
-    int rank;
-    size_t lod_levels;
-  };
-
   size_t end_;
-  Symbols symbols_;
+  std::shared_ptr<Symbols> symbols_ = std::make_shared<Symbols>();
   std::vector<Crossing> inputs_, outputs_;
   std::vector<VariableId> dying_;
   std::unique_ptr<Executable> executable_;
