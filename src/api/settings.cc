@@ -19,6 +19,7 @@ std::vector<NamedSetting> effective_settings(Settings& settings) {
       {"reference_interpreter", &settings.reference_interpreter},
       {"enable_profile", &settings.profile},
       {"specify_input_name", &settings.specify_input_name},
+      {"enable_log", &settings.tuning.glog_info},  // Never at odds with what happens: nothing logs progress.
   };
 }
 
@@ -32,7 +33,6 @@ std::vector<NamedSetting> remembered_settings(Settings& settings) {
       {"memory_optim", &tuning.memory_optim},
       {"use_feed_fetch_ops", &tuning.feed_fetch_ops},
       {"use_fc_padding", &tuning.fc_padding},
-      {"enable_log", &tuning.glog_info},
       {"ir_debug", &tuning.ir_debug},
       {"new_ir", &tuning.new_ir},
       {"new_executor", &tuning.new_executor},

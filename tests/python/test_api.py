@@ -142,6 +142,7 @@ def test_a_forked_child_runs_models():
 def test_profiling_names_the_settings_that_change_nothing(capfd):
     config = oarlock.Config(DENSE)
     config.enable_memory_optim()
+    config.disable_glog_info()
     run_config(config)
     assert capfd.readouterr() == ("", "")
     config.enable_profile()
