@@ -10,6 +10,7 @@ namespace {
 
 bool is_number(const Value& value, double number) {
   const std::optional<double> actual = scalar_constant(value);
+  if (value.dtype() == DType::kFloat64) return actual == number;
   return actual && static_cast<float>(*actual) == static_cast<float>(number);
 }
 

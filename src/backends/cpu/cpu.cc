@@ -26,14 +26,14 @@ class CpuSession final : public Session {
 
   void bind(const Extents& extents, const Workspace& workspace) override {
     // A loop's counter changes on every turn, but often only a plain step reads it, and that does so as it
-    // runs.
-    const bool was_bound = std::exchange(bound_, false);
+    // runs, from the extents that it was bound to.
+    const bool was_bound = std::exchange(bound_to_, nullptr) == &extents;
     if (read_shapes(extents) || !was_bound) {
       stages_.clear();
       stages_ = bind_stages(schedule_, shapes_, extents, workspace.threads);
       lay_out_arena();
     }
-    bound_ = true;
+    bound_to_ = &extents;
   }
 
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, Workspace& workspace) override {
@@ -135,7 +135,7 @@ class CpuSession final : public Session {
 
   const Schedule& schedule_;
   std::vector<std::pair<int, size_t>> input_slots_;
-  bool bound_ = false;
+  const Extents* bound_to_ = nullptr;
 
   std::vector<StepShapes> shapes_;
   std::vector<Shape> settings_, output_shapes_;

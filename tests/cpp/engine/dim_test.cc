@@ -84,6 +84,7 @@ std::vector<Number> random_program(uint64_t seed, std::vector<Number> values) {
   for (int step = 0; step < 12; ++step) {
     const Number a = any();
     const Number b = any();
+    const Number factor = values[random.between(0, 1)];
     switch (random.between(0, 8)) {
       // clang-format off
       case 0: values.push_back(a + b); break;
@@ -93,7 +94,7 @@ std::vector<Number> random_program(uint64_t seed, std::vector<Number> values) {
       case 4: values.push_back(b == 0 ? a : divide(a, b)); break;
       case 5: values.push_back(a == b ? 1 : 0); break;
       case 6: values.push_back(a < b ? a : b); break;
-      default: values.push_back(a * values[random.between(0, 1)] * random.between(-1, 2));
+      default: values.push_back(a * factor * random.between(-1, 2));
         // clang-format on
     }
   }

@@ -35,7 +35,8 @@ OARLOCK_INLINE SplitExp split_exp(Vec x) {
 
 OARLOCK_INLINE Vec exp_in_range(Vec x) {
   const SplitExp e = split_exp(x);
-  return hn::MulAdd(e.power, e.rest, e.power);
+  // Unfused, power * rest would be flushed to zero near the low end of the range.
+  return HWY_NATIVE_FMA ? hn::MulAdd(e.power, e.rest, e.power) : e.power * (e.rest + splat(1));
 }
 
 OARLOCK_INLINE Vec exp(Vec x) {

@@ -10,8 +10,8 @@ namespace {
 // Whether reading `value` in place walks its last axis one element at a time.
 bool has_contiguous_rows(const Value& value) {
   const auto* view = value.node().as<core::Strided>();
-  return view != nullptr && view->axes.back().source == std::ssize(view->starts) - 1 &&
-         view->axes.back().step == 1;
+  return view != nullptr && !view->starts.empty() &&
+         view->axes.back().source == std::ssize(view->starts) - 1 && view->axes.back().step == 1;
 }
 
 class BatchedProductStep final : public Step {

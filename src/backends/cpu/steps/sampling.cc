@@ -22,13 +22,19 @@ class PoolStep final : public Step {
     const Shape& output = binding.outputs[0];
     const std::vector<PoolSpan> down = pool_spans(pool_, 0, input[1], output[1], binding.extents);
     const std::vector<PoolSpan> across = pool_spans(pool_, 1, input[2], output[2], binding.extents);
+    // Paddle's search starts from the lowest float, so a window of only -infinity gives that.
+    const std::vector<float> lowest(pool_.kind == PoolKind::kMax ? output[2] * output[3] : 0, -FLT_MAX);
     return RowJob{.scratch = input[2] * input[3],
                   .needs =
                       [down](size_t, Interval rows) {
                         return Interval{down[rows.begin].begin, down[rows.end - 1].end};
                       },
-                  .run = [=, this, channels = input[3]](
-                             const Band& band) { pool_row(band, down[band.rows.begin], across, channels); }};
+                  .run =
+                      [=, this, channels = input[3]](const Band& band) {
+                        pool_row(band, down[band.rows.begin], across, channels);
+                        float* row = band.output[band.rows.begin];
+                        kernels.map(VectorOp::kMax, row, lowest.data(), nullptr, row, std::ssize(lowest));
+                      }};
   }
 
  private:
