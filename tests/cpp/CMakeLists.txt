@@ -1,4 +1,17 @@
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  # The system's GoogleTest is built for the host.
+  set(OARLOCK_GOOGLETEST_SOURCE /usr/src/googletest CACHE PATH "GoogleTest's source, for a cross build")
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(${OARLOCK_GOOGLETEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+  foreach(library gtest gtest_main gmock)
+    target_compile_options(${library} PRIVATE -O0)
+    if(NOT TARGET GTest::${library})
+      add_library(GTest::${library} ALIAS ${library})
+    endif()
+  endforeach()
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 # Tests of the layers below the public API, in one program.
 file(GLOB_RECURSE engine_tests CONFIGURE_DEPENDS engine/*.cc)
