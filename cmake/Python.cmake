@@ -16,7 +16,8 @@ set_target_properties(oarlock_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package_dir} LINK_DEPENDS ${python_exports})
 
 file(MAKE_DIRECTORY ${package_dir})
-file(GLOB package_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/oarlock/*.*)
+file(GLOB package_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/oarlock/*)
+list(FILTER package_files EXCLUDE REGEX __pycache__)
 foreach(file ${package_files})
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package_dir}/${name} SYMBOLIC)

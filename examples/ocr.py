@@ -137,6 +137,14 @@ def recognise(recogniser: oarlock.Model, strip: Array, characters: list[str]) ->
     return decode(recogniser(as_batch(pixels))[0], characters)
 
 
+def read_lines(
+    picture: Array, detector: oarlock.Model, recogniser: oarlock.Model, characters: list[str]
+) -> list[Line]:
+    boxes = in_reading_order(find_boxes(text_probabilities(detector, picture), picture.shape))
+    lines = [Line(box, *recognise(recogniser, straighten(picture, box), characters)) for box in boxes]
+    return [line for line in lines if line.score >= LOWEST_SCORE]
+
+
 def annotate(picture: Array, lines: list[Line]) -> Array:
     """Draw each box, with its line's number."""
     drawn = picture.copy()
@@ -157,13 +165,17 @@ def run(options: argparse.Namespace) -> None:
     recogniser = oarlock.load(recogniser_folder)
     characters = read_characters(recogniser_folder, options.dictionary)
 
-    boxes = in_reading_order(find_boxes(text_probabilities(detector, picture), picture.shape))
-    lines = [Line(box, *recognise(recogniser, straighten(picture, box), characters)) for box in boxes]
-    lines = [line for line in lines if line.score >= LOWEST_SCORE]
+    lines = read_lines(picture, detector, recogniser, characters)
     for line in lines:
         print(line.text)
     if not cv2.imwrite(str(options.output), annotate(picture, lines)):
         raise OSError(f"{options.output} cannot be written")
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--det", default="PP-OCRv5_mobile_det", help="the detector: a folder or a name")
+    parser.add_argument("--rec", default="PP-OCRv5_mobile_rec", help="the recogniser: a folder or a name")
+    parser.add_argument("--dictionary", type=Path, help="a character a line, if --rec has no inference.yml")
 
 
 def main() -> None:
@@ -171,9 +183,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("picture", type=Path)
-    parser.add_argument("--det", default="PP-OCRv5_mobile_det", help="the detector: a folder or a name")
-    parser.add_argument("--rec", default="PP-OCRv5_mobile_rec", help="the recogniser: a folder or a name")
-    parser.add_argument("--dictionary", type=Path, help="a character a line, if --rec has no inference.yml")
+    add_model_arguments(parser)
     parser.add_argument("--output", type=Path, default="ocr.png", help="the annotated picture")
     try:
         run(parser.parse_args())

@@ -18,7 +18,7 @@ from oarlock._core import (
     get_version,
 )
 from oarlock._errors import Error, ExhaustedError, UnsupportedError
-from oarlock._model import LodArray, Model, load, numpy_dtype
+from oarlock._model import LodArray, Model, Port, load, numpy_dtype
 from oarlock._operators import register_operator
 
 __version__ = VERSION
@@ -32,6 +32,7 @@ __all__ = [
     "Model",
     "PassBuilder",
     "PlaceType",
+    "Port",
     "PrecisionType",
     "Predictor",
     "PredictorPool",

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock._core import Config, DataType, Predictor, cpu_quota
+from oarlock._core import Config, DataType, Predictor, Tensor, cpu_quota
 from oarlock._errors import Error
 
 
@@ -19,9 +19,23 @@ class LodArray(NamedTuple):
     lod: Sequence[Sequence[int]]
 
 
+class Port(NamedTuple):
+    """An input or an output, as the model declares it. The shape is a hint, with -1 for a free extent."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
 def numpy_dtype(dtype: DataType) -> np.dtype[Any]:
     """Return the NumPy type that carries `dtype`."""
     return np.dtype("uint16" if dtype is DataType.BFLOAT16 else dtype.name.lower())
+
+
+def _ports(
+    shapes: Mapping[str, Sequence[int]], names: Sequence[str], handle: Callable[[str], Tensor]
+) -> tuple[Port, ...]:
+    return tuple(Port(name, numpy_dtype(handle(name).type()), tuple(shapes[name])) for name in names)
 
 
 class Model:
@@ -36,8 +50,13 @@ class Model:
         self._idle = [self._first]
         self.input_names = tuple(self._first.get_input_names())
         self.output_names = tuple(self._first.get_output_names())
+        self.inputs = _ports(
+            self._first.get_input_tensor_shape(), self.input_names, self._first.get_input_handle
+        )
+        self.outputs = _ports(
+            self._first.get_output_tensor_shape(), self.output_names, self._first.get_output_handle
+        )
         self._positions = {name: position for position, name in enumerate(self.input_names)}
-        self._dtypes = [numpy_dtype(self._first.get_input_handle(name).type()) for name in self.input_names]
 
     def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
         """Return the output array, or a tuple of them if the model has several."""
@@ -59,7 +78,7 @@ class Model:
             if isinstance(value, LodArray):
                 values[position], lods[position] = value
             if values[position] is not None and not isinstance(values[position], np.ndarray):
-                values[position] = np.asarray(values[position], self._dtypes[position])
+                values[position] = np.asarray(values[position], self.inputs[position].dtype)
         try:
             predictor = self._idle.pop()
         except IndexError:
