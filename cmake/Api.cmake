@@ -29,7 +29,8 @@ oarlock_library(paddle_inference SHARED)
 oarlock_library(paddle_inference_static STATIC)
 
 set(api_exports ${PROJECT_SOURCE_DIR}/src/api/exports.map)
-target_link_options(paddle_inference PRIVATE LINKER:--version-script=${api_exports},--gc-sections)
+# Worker threads and fork handlers outlive dlclose, so the library stays loaded.
+target_link_options(paddle_inference PRIVATE LINKER:--version-script=${api_exports},--gc-sections,-z,nodelete)
 set_target_properties(paddle_inference PROPERTIES LINK_DEPENDS ${api_exports})
 
 set(OARLOCK_LIBRARY_ALIASES paddle_fluid paddle_inference_c)

@@ -50,6 +50,8 @@ struct Settings {
   bool reference_interpreter = false;
   bool profile = false;
   bool specify_input_name = false;
+  int64_t memory_limit = 0;
+  double time_limit = 0;
 
   // Choices between Paddle's own code paths.
   struct Tuning {

@@ -63,6 +63,12 @@ struct PD_INFER_DECL AnalysisConfig {
   void UseReferenceInterpreter(bool on = true) { settings_.reference_interpreter = on; }
   bool reference_interpreter_used() const { return settings_.reference_interpreter; }
 
+  // A run fails if it needs more memory than this beside the weights and inputs, or more time. 0 is no limit.
+  void SetMemoryLimit(int64_t bytes) { settings_.memory_limit = bytes; }
+  int64_t memory_limit() const { return settings_.memory_limit; }
+  void SetTimeLimit(double seconds) { settings_.time_limit = seconds; }
+  double time_limit() const { return settings_.time_limit; }
+
   oarlock::Settings& settings() const { return settings_; }
 
   // A table of every setting.

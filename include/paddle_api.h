@@ -126,6 +126,9 @@ class PD_INFER_DECL PaddlePredictor {
   virtual void ClearIntermediateTensor() {}
   virtual uint64_t TryShrinkMemory() { return 0; }
   virtual std::string GetSerializedProgram() const { return {}; }
+
+  // Oarlock's own. Any thread may call it: the run in progress fails, and false says that there is none.
+  virtual bool Cancel() { return false; }
 };
 
 // The model is `model_dir` if that is set, and otherwise `prog_file` with `param_file`.

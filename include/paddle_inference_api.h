@@ -62,6 +62,9 @@ class Predictor {
 
   std::string GetSerializedProgram() const { return predictor_->GetSerializedProgram(); }
 
+  // Oarlock's own. Any thread may call it: the run in progress fails, and false says that there is none.
+  bool Cancel() { return predictor_->Cancel(); }
+
  private:
   std::unique_ptr<paddle::PaddlePredictor> predictor_;
 };

@@ -30,6 +30,11 @@ PADDLE_CAPI_EXPORT PD_Cstr* PD_ConfigSummary(PD_Config* config);
 /* Oarlock's own: any variables of the model, to be computed instead of its outputs. */
 PADDLE_CAPI_EXPORT void PD_ConfigSetOutputNames(PD_Config* config, size_t count, const char** names);
 
+/* Oarlock's own: a run fails if it needs more memory than this beside the weights and inputs, or more time.
+ * 0 is no limit. */
+PADDLE_CAPI_EXPORT void PD_ConfigSetMemoryLimit(PD_Config* config, int64_t bytes);
+PADDLE_CAPI_EXPORT void PD_ConfigSetTimeLimit(PD_Config* config, double seconds);
+
 /* Choices between Paddle's own code paths. */
 PADDLE_CAPI_EXPORT void PD_ConfigEnableMemoryOptim(PD_Config* config, PD_Bool on);
 PADDLE_CAPI_EXPORT PD_Bool PD_ConfigMemoryOptimEnabled(PD_Config* config);

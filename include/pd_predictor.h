@@ -22,4 +22,7 @@ PADDLE_CAPI_EXPORT PD_Bool PD_PredictorRun(PD_Predictor* predictor);
 PADDLE_CAPI_EXPORT void PD_PredictorClearIntermediateTensor(PD_Predictor* predictor);
 PADDLE_CAPI_EXPORT uint64_t PD_PredictorTryShrinkMemory(PD_Predictor* predictor);
 
+/* Oarlock's own. Any thread may call it: the run in progress fails, and FALSE says that there is none. */
+PADDLE_CAPI_EXPORT PD_Bool PD_PredictorCancel(PD_Predictor* predictor);
+
 PADDLE_CAPI_EXPORT const char* PD_GetVersion(void);

@@ -123,7 +123,13 @@ void bind_model(nb::class_<Config>& config) {
       .def("output_names", &Config::output_names)
       .def("use_reference_interpreter", &Config::UseReferenceInterpreter, "x"_a = true,
            "Runs plain loops in place of the tuned kernels.")
-      .def("reference_interpreter_used", &Config::reference_interpreter_used);
+      .def("reference_interpreter_used", &Config::reference_interpreter_used)
+      .def("set_memory_limit", &Config::SetMemoryLimit, "bytes"_a,
+           "Fails a run that needs more, beside the weights and inputs. 0 is no limit.")
+      .def("memory_limit", &Config::memory_limit)
+      .def("set_time_limit", &Config::SetTimeLimit, "seconds"_a,
+           "Stops a run that takes longer. 0 is no limit.")
+      .def("time_limit", &Config::time_limit);
 }
 
 void bind_tuning(nb::class_<Config>& config) {

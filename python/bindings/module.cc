@@ -3,9 +3,11 @@
 
 #include <cstring>
 
+#include "api/session.h"
 #include "base/error.h"
 #include "base/platform.h"
 #include "bindings.h"
+#include "gil.h"
 #include "paddle_api.h"
 
 namespace oarlock::python {
@@ -16,15 +18,23 @@ const char* exception_name(Error::Kind kind) {
   return kind == Error::Kind::kExhausted ? "ExhaustedError" : "Error";
 }
 
+void set_error(const char* name, const char* text) {
+  // A message may quote any bytes of a damaged file.
+  const nb::object message = nb::bytes(text, std::strlen(text)).attr("decode")("utf-8", "backslashreplace");
+  PyErr_SetObject(nb::module_::import_("oarlock._errors").attr(name).ptr(), message.ptr());
+}
+
 void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
+  } catch (const Stopped& error) {
+    set_error("StoppedError", error.what());
   } catch (const Error& error) {
-    // A message may quote any bytes of a damaged file.
-    const nb::object message =
-        nb::bytes(error.what(), std::strlen(error.what())).attr("decode")("utf-8", "backslashreplace");
-    const nb::object type = nb::module_::import_("oarlock._errors").attr(exception_name(error.kind()));
-    PyErr_SetObject(type.ptr(), message.ptr());
+    set_error(exception_name(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    set_error("ExhaustedError", kNoMemory);
+  } catch (const std::length_error&) {
+    set_error("ExhaustedError", kNoMemory);
   }
 }
 
@@ -61,6 +71,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   // Programs keep predictors in globals until they exit, which is no leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
+  find_main_thread();
   bind_enumerations(module);
   bind_config(module);
   bind_predictor(module);

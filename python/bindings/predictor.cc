@@ -11,6 +11,7 @@
 #include "api/handle.h"
 #include "arrays.h"
 #include "bindings.h"
+#include "gil.h"
 #include "paddle_analysis_config.h"
 
 namespace oarlock::python {
@@ -27,10 +28,10 @@ struct PredictorPool {
 };
 
 // Never waits while holding the GIL, which the thread whose turn it is may need.
-std::unique_lock<std::mutex> take_turn(Session& session) {
-  std::unique_lock lock(session.mutex(), std::try_to_lock);
+std::unique_lock<Session> take_turn(Session& session) {
+  std::unique_lock lock(session, std::try_to_lock);
   if (!lock) {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     lock.lock();
   }
   return lock;
@@ -47,7 +48,7 @@ auto in_turn(Handle& handle, Args... arguments) {
 template <class Load>
 auto load_unlocked(const paddle::AnalysisConfig& config, const Load& load) {
   const Settings settings = config.settings();
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return load(settings);
 }
 
@@ -85,8 +86,8 @@ void share_external_data(Handle& handle, nb::handle data) {
 }
 
 void run(const Predictor& predictor) {
-  const nb::gil_scoped_release unlocked;
-  const std::lock_guard turn(predictor.session->mutex());
+  const WithoutGil unlocked;
+  const std::lock_guard turn(*predictor.session);
   predictor.session->run();
 }
 
@@ -107,7 +108,7 @@ std::vector<LodTensor> run_on(Session& session, const nb::sequence& arrays, std:
       view.copy_to(input.tensor);
     }
   }
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   session.run(inputs, outputs);
   return outputs;
 }
@@ -131,7 +132,7 @@ std::vector<std::pair<NumpyArray, Lod>> run_with_lod(const Predictor& predictor,
 
 int64_t shrink(const Predictor& predictor) {
   const auto turn = take_turn(*predictor.session);
-  return predictor.session->context().shrink();
+  return predictor.session->shrink();
 }
 
 template <Side kSide>
@@ -211,6 +212,9 @@ void bind_predictor(nb::module_& module) {
       .def(
           "clone", [](const Predictor& self) { return Predictor{self.session->clone()}; },
           "Returns a predictor that shares the weights, for another thread.")
+      .def(
+          "cancel", [](const Predictor& self) { return self.session->cancel(); },
+          "Stops the run on another thread, and says whether there is one.")
       .def("try_shrink_memory", &shrink, "Frees scratch memory, and returns how many bytes.")
       .def("clear_intermediate_tensor", [](const Predictor& self) { shrink(self); })
       .def("register_input_hook", &refuse_hook, "hook"_a)

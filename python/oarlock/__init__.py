@@ -17,7 +17,7 @@ from oarlock._core import (
     get_num_bytes_of_data_type,
     get_version,
 )
-from oarlock._errors import Error, ExhaustedError, UnsupportedError
+from oarlock._errors import Error, ExhaustedError, StoppedError, UnsupportedError
 from oarlock._model import LodArray, Model, Port, load, numpy_dtype
 from oarlock._operators import register_operator
 
@@ -36,6 +36,7 @@ __all__ = [
     "PrecisionType",
     "Predictor",
     "PredictorPool",
+    "StoppedError",
     "Tensor",
     "UnsupportedError",
     "XpuConfig",

@@ -160,6 +160,16 @@ class Config:
 
     def reference_interpreter_used(self) -> bool: ...
 
+    def set_memory_limit(self, bytes: int) -> None:
+        """Fails a run that needs more, beside the weights and inputs. 0 is no limit."""
+
+    def memory_limit(self) -> int: ...
+
+    def set_time_limit(self, seconds: float) -> None:
+        """Stops a run that takes longer. 0 is no limit."""
+
+    def time_limit(self) -> float: ...
+
     def enable_memory_optim(self, x: bool = True) -> None: ...
 
     def memory_optim_enabled(self) -> bool: ...
@@ -400,6 +410,9 @@ class Predictor:
 
     def clone(self) -> Predictor:
         """Returns a predictor that shares the weights, for another thread."""
+
+    def cancel(self) -> bool:
+        """Stops the run on another thread, and says whether there is one."""
 
     def try_shrink_memory(self) -> int:
         """Frees scratch memory, and returns how many bytes."""

@@ -10,4 +10,8 @@ class UnsupportedError(Error, NotImplementedError):
 
 
 class ExhaustedError(Error, MemoryError):
-    """Memory ran out."""
+    """Memory ran out, or the run would pass its memory limit."""
+
+
+class StoppedError(Error):
+    """The run was cancelled, or passed its time limit."""

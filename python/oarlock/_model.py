@@ -48,6 +48,7 @@ class Model:
         self._first = Predictor(config)
         # A call takes a predictor from here and puts it back. Both steps are atomic.
         self._idle = [self._first]
+        self._all = [self._first]
         self.input_names = tuple(self._first.get_input_names())
         self.output_names = tuple(self._first.get_output_names())
         self.inputs = _ports(
@@ -68,6 +69,10 @@ class Model:
         results = self._run((), inputs)
         return {name: LodArray(*result) for name, result in zip(self.output_names, results, strict=True)}
 
+    def cancel(self) -> int:
+        """Stop the calls in progress on other threads, and return how many there are."""
+        return sum(predictor.cancel() for predictor in self._all)
+
     def __repr__(self) -> str:
         return f"<oarlock.Model ({', '.join(self.input_names)}) -> ({', '.join(self.output_names)})>"
 
@@ -83,6 +88,7 @@ class Model:
             predictor = self._idle.pop()
         except IndexError:
             predictor = self._first.clone()
+            self._all.append(predictor)
         try:
             return predictor.run_with_lod(values, lods)
         finally:
@@ -106,13 +112,18 @@ def load(
     *,
     outputs: Sequence[str] = (),
     threads: int | None = None,
+    memory_limit: int = 0,
+    time_limit: float = 0,
 ) -> Model:
     """Load the model at a folder, a prefix or a program file.
 
     `params` is the weights file, if it is not beside the program. `outputs` names any variables to compute
-    instead of the model's own outputs. A call uses every core that it may, or at most `threads`.
+    instead of the model's own outputs. A call uses every core that it may, or at most `threads`. It
+    fails if it needs more than `memory_limit` bytes or `time_limit` seconds; 0 is no limit.
     """
     config = Config(model, params)
     config.set_output_names(outputs)
     config.set_cpu_math_library_num_threads(cpu_quota() if threads is None else threads)
+    config.set_memory_limit(memory_limit)
+    config.set_time_limit(time_limit)
     return Model(config)

@@ -1,4 +1,4 @@
-// One input or output of a session. The caller holds the session's mutex, except for `port` and `session`.
+// One input or output of a session. The caller has locked the session, except for `port` and `session`.
 #pragma once
 
 #include <memory>

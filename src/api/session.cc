@@ -4,6 +4,9 @@
 
 #include "api/log.h"
 #include "api/settings.h"
+#include "base/blocks.h"
+#include "base/fork.h"
+#include "base/platform.h"
 #include "formats/reader.h"
 
 namespace oarlock {
@@ -17,6 +20,7 @@ Program read_configured_program(const Settings& settings) {
 }
 
 std::shared_ptr<const Model> load_model(const Settings& settings) {
+  const DefaultFloatMode mode;
   const ModelOptions options{.outputs = settings.output_names,
                              .optimize = settings.ir_optim,
                              .reference = settings.reference_interpreter};
@@ -31,7 +35,9 @@ bool profile_requested_by_environment() {
 }  // namespace
 
 Session::Session(const Settings& settings)
-    : Session(load_model(settings), {.threads = std::max(settings.threads, 1), .profile = settings.profile}) {
+    : Session(load_model(settings), {.threads = std::max(settings.threads, 1),
+                                     .profile = settings.profile,
+                                     .limits = {settings.memory_limit, settings.time_limit}}) {
   if (!settings.profile && !profile_requested_by_environment()) return;
   const std::vector<std::string> ignored = ignored_settings(settings);
   if (!ignored.empty()) log_line("these settings change nothing here: " + join(ignored, ", "));
@@ -40,9 +46,18 @@ Session::Session(const Settings& settings)
 Session::Session(std::shared_ptr<const Model> model, const ContextOptions& options)
     : options_(options),
       context_(std::move(model), options),
+      generation_(fork_generation()),
       inputs_(ports(Side::kInput).size()),
       input_slots_(inputs_.size()),
       output_slots_(ports(Side::kOutput).size()) {}
+
+Session::~Session() {
+  try {
+    if (generation_ != fork_generation()) recover_from_fork();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // There was no memory to start afresh with.
+  }
+}
 
 const std::vector<Port>& Session::ports(Side side) const {
   return side == Side::kInput ? context_.model()->inputs() : context_.model()->outputs();
@@ -62,6 +77,61 @@ size_t Session::find_port(Side side, std::string_view name) const {
   if (side == Side::kInput) fail("the model has no input \"{}\"; its inputs are {}", name, names(side));
   fail("the model has no output \"{}\"; its outputs are {}, unless the config's output names choose others",
        name, names(side));
+}
+
+void Session::lock() {
+  if (try_lock()) return;
+  mutex_.lock();
+  holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+}
+
+bool Session::try_lock() {
+  if (generation_.load(std::memory_order_acquire) != fork_generation()) [[unlikely]]
+    recover_from_fork();
+  require(holder_.load(std::memory_order_relaxed) != std::this_thread::get_id(),
+          "the predictor was called from inside its own run; call a clone instead");
+  if (!mutex_.try_lock()) return false;
+  holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+  return true;
+}
+
+void Session::unlock() {
+  holder_.store({}, std::memory_order_relaxed);
+  mutex_.unlock();
+}
+
+// If a thread held the session when the process forked, what it was changing is left as it lies.
+void Session::recover_from_fork() {
+  static std::mutex recovery;
+  const DelayFork delay;
+  const std::lock_guard lock(recovery);
+  if (generation_ == fork_generation()) return;
+  if (mutex_.try_lock()) {
+    mutex_.unlock();
+  } else {
+    std::vector<LodTensor> inputs(ports(Side::kInput).size());
+    std::vector<Slot> input_slots(inputs.size());
+    std::vector<Slot> output_slots(ports(Side::kOutput).size());
+    context_.abandon_run();
+    std::construct_at(&inputs_, std::move(inputs));
+    std::construct_at(&outputs_);
+    std::construct_at(&input_slots_, std::move(input_slots));
+    std::construct_at(&output_slots_, std::move(output_slots));
+    std::construct_at(&mutex_);
+    holder_ = std::thread::id();
+  }
+  generation_ = fork_generation();
+}
+
+int64_t Session::shrink() {
+  // Inputs of changing sizes would otherwise touch the same pages anew in each run.
+  constexpr int64_t kSlackBytes = 2 << 20;
+  int64_t bytes = context_.shrink();
+  for (const auto* values : {&inputs_, &outputs_}) {
+    for (const auto& [tensor, lod] : *values)
+      bytes += trim_buffer(tensor.buffer(), tensor.byte_size(), kSlackBytes);
+  }
+  return bytes;
 }
 
 void Session::run() {

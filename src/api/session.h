@@ -1,6 +1,7 @@
 // The one predictor behind every interface: a model, a context, and the inputs and outputs between runs.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -15,14 +16,20 @@
 
 namespace oarlock {
 
+// What every face says when the standard library finds no memory.
+inline constexpr const char* kNoMemory = "there is no room in memory; use a smaller input or batch";
+
 enum class Side : uint8_t { kInput, kOutput };
 
-// `ports`, `find_port` and `clone` are safe at any time. For the rest, and for the session's handles, a face
-// that lets threads share a session holds `mutex()`.
+// `ports`, `find_port`, `clone` and `cancel` are safe at any time. For the rest, and for the session's
+// handles, a face that lets threads share a session locks it.
 class Session {
  public:
   explicit Session(const Settings& settings);
   Session(std::shared_ptr<const Model> model, const ContextOptions& options);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
 
   std::shared_ptr<Session> clone() const { return std::make_shared<Session>(context_.model(), options_); }
 
@@ -32,7 +39,16 @@ class Session {
   // The position in `ports`. Refuses an unknown name.
   size_t find_port(Side side, std::string_view name) const;
 
-  std::mutex& mutex() { return mutex_; }
+  // As a mutex, but a second lock on one thread is refused, and a forked child never waits for its parent.
+  void lock();
+  bool try_lock();
+  void unlock();
+
+  bool cancel() { return context_.cancel(); }
+
+  // As Context::shrink, and also the room that the inputs and outputs no longer fill.
+  int64_t shrink();
+
   Context& context() { return context_; }
 
   // From the tensors that the handles set, to those that they read.
@@ -53,10 +69,13 @@ class Session {
   };
 
   void deliver_external_outputs();
+  void recover_from_fork();
 
   ContextOptions options_;
   Context context_;
   std::mutex mutex_;
+  std::atomic<std::thread::id> holder_;
+  std::atomic<uint64_t> generation_;
   std::vector<LodTensor> inputs_, outputs_;
   std::vector<Slot> input_slots_, output_slots_;
 };

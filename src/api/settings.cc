@@ -20,6 +20,8 @@ std::vector<NamedSetting> effective_settings(Settings& settings) {
       {"enable_profile", &settings.profile},
       {"specify_input_name", &settings.specify_input_name},
       {"enable_log", &settings.tuning.glog_info},  // Never at odds with what happens: nothing logs progress.
+      {"memory_limit", &settings.memory_limit},
+      {"time_limit", &settings.time_limit},
   };
 }
 

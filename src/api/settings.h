@@ -11,7 +11,8 @@ namespace oarlock {
 
 struct NamedSetting {
   const char* name;
-  std::variant<bool*, int*, int64_t*, uint64_t*, Precision*, std::string*, NameList*, NameSet*, NamedShapes*>
+  std::variant<bool*, int*, int64_t*, uint64_t*, double*, Precision*, std::string*, NameList*, NameSet*,
+               NamedShapes*>
       value;
 };
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/blocks.h"
 #include "base/profile.h"
 #include "graph/value.h"
 
@@ -15,24 +16,10 @@ struct Workspace {
   int threads = 1;
   Profile* profile = nullptr;
   BufferPool pool;
+  Arena scratch;
 
-  // Scratch memory, which only grows. Its contents last until the next call.
-  std::byte* arena(int64_t bytes) {
-    if (bytes > arena_bytes) {
-      release_arena();
-      arena_buffer = allocate(bytes);
-      arena_bytes = bytes;
-    }
-    return arena_buffer.get();
-  }
-
-  int64_t release_arena() {
-    arena_buffer.reset();
-    return std::exchange(arena_bytes, 0);
-  }
-
-  Buffer arena_buffer;
-  int64_t arena_bytes = 0;
+  // Its contents last until the next call.
+  std::byte* arena(int64_t bytes) { return scratch.reserve(bytes); }
 };
 
 // One context's state for one compiled graph.

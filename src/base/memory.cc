@@ -3,83 +3,93 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
-#include <new>
 
-#include "base/error.h"
-#include "base/platform.h"
-#include "base/sizes.h"
+#include "base/blocks.h"
+#include "base/fork.h"
+#include "base/run_guard.h"
 
 namespace oarlock {
 namespace {
 
-// From here on a block has pages of its own, which go back to the system when it is dropped.
-constexpr int64_t kOwnPagesBytes = 256 << 10;
+// Dropped blocks, in a fixed number of places, since a deleter cannot report a failed allocation.
+class Shelf {
+ public:
+  void put(MemoryBlock block) {
+    const DelayFork delay;
+    const std::lock_guard lock(mutex_);
+    std::swap(block, *std::ranges::min_element(blocks_, {}, &MemoryBlock::size));
+  }
 
-[[noreturn]] void out_of_memory(int64_t bytes) {
-  throw Error(Error::Kind::kExhausted,
-              format("there is no room for {} MB of memory; use a smaller input or batch", bytes >> 20));
+  // The smallest block that is large enough. Otherwise the largest is dropped, as the new one will replace
+  // it.
+  MemoryBlock take(int64_t bytes) {
+    const DelayFork delay;
+    const std::lock_guard lock(mutex_);
+    MemoryBlock* best = nullptr;
+    for (MemoryBlock& block : blocks_) {
+      if (block.size() >= bytes && (best == nullptr || block.size() < best->size())) best = &block;
+    }
+    if (best != nullptr) return std::move(*best);
+    *std::ranges::max_element(blocks_, {}, &MemoryBlock::size) = {};
+    return {};
+  }
+
+  int64_t clear() {
+    const DelayFork delay;
+    const std::lock_guard lock(mutex_);
+    int64_t bytes = 0;
+    for (MemoryBlock& block : blocks_) bytes += std::exchange(block, {}).size();
+    return bytes;
+  }
+
+ private:
+  std::array<MemoryBlock, 32> blocks_;
+  std::mutex mutex_;
+};
+
+// The deleter of every Buffer that is made here.
+struct Owner {
+  MemoryBlock block;
+  Charge charge;
+  std::weak_ptr<Shelf> shelf;
+
+  void operator()(std::byte* /*data*/) {
+    RunGuard::give_back(charge);
+    if (const auto home = shelf.lock()) home->put(std::move(block));
+    block = {};
+  }
+};
+
+Buffer own(Owner owner) {
+  std::byte* data = owner.block.data();
+  return {data, std::move(owner)};
 }
 
 }  // namespace
 
 Buffer allocate(int64_t bytes) {
-  if (bytes >= kOwnPagesBytes) {
-    std::byte* pages = bytes <= memory_limit() ? map_pages(bytes) : nullptr;
-    if (pages == nullptr) out_of_memory(bytes);
-    return {pages, [bytes](std::byte* block) { unmap_pages(block, bytes); }};
-  }
-  // Aligning by hand keeps to the allocator's fast path, which its aligned form leaves.
-  auto* block = new std::byte[bytes + kAlignment];
-  std::byte* aligned = block + (kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment);
-  return {aligned, [block](std::byte*) { delete[] block; }};
+  const Charge charge = RunGuard::charge(bytes);
+  return own({MemoryBlock(bytes), charge});
 }
 
-struct BufferPool::Idle {
-  struct Block {
-    Buffer buffer;
-    int64_t bytes = 0;
-  };
+int64_t trim_buffer(const Buffer& buffer, int64_t used, int64_t slack) {
+  const auto* owner = std::get_deleter<Owner>(buffer);
+  if (owner == nullptr || buffer.get() != owner->block.data() || owner->block.size() - used <= slack)
+    return 0;
+  return owner->block.discard_after(used);
+}
 
-  // A fixed number of places, since a deleter cannot report a failed allocation.
-  std::array<Block, 32> blocks;
-  std::mutex mutex;
-
-  void put(Block block) {
-    const std::lock_guard lock(mutex);
-    std::swap(block, *std::ranges::min_element(blocks, {}, &Block::bytes));
-  }
-
-  // The smallest block that is large enough. Otherwise the largest is dropped, as the new one will replace
-  // it.
-  Block take(int64_t bytes) {
-    const std::lock_guard lock(mutex);
-    Block* best = nullptr;
-    for (Block& block : blocks) {
-      if (block.bytes >= bytes && (best == nullptr || block.bytes < best->bytes)) best = &block;
-    }
-    if (best != nullptr) return std::exchange(*best, {});
-    *std::ranges::max_element(blocks, {}, &Block::bytes) = {};
-    return {};
-  }
-};
+struct BufferPool::Idle : Shelf {};
 
 BufferPool::BufferPool() : idle_(std::make_shared<Idle>()) {}
 
 Buffer BufferPool::take(int64_t bytes) {
   if (bytes < kOwnPagesBytes) return allocate(bytes);
-  Idle::Block block = idle_->take(bytes);
-  if (!block.buffer) block = {allocate(bytes), bytes};
-  std::byte* data = block.buffer.get();
-  return {data, [pool = std::weak_ptr(idle_), block = std::move(block)](std::byte*) mutable {
-            if (const auto idle = pool.lock()) idle->put(std::move(block));
-          }};
+  const Charge charge = RunGuard::charge(bytes);
+  MemoryBlock block = idle_->take(bytes);
+  return own({block.data() != nullptr ? std::move(block) : MemoryBlock(bytes), charge, idle_});
 }
 
-int64_t BufferPool::release() {
-  const std::lock_guard lock(idle_->mutex);
-  int64_t bytes = 0;
-  for (Idle::Block& block : idle_->blocks) bytes += std::exchange(block, {}).bytes;
-  return bytes;
-}
+int64_t BufferPool::release() { return idle_->clear(); }
 
 }  // namespace oarlock

@@ -1,11 +1,15 @@
 #include "base/platform.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <csignal>
+#include <ctime>
 #include <fstream>
 #include <locale>
 #include <string>
@@ -22,40 +26,94 @@ namespace {
 
 constexpr int64_t kHugePageBytes = 2 << 20;
 
-// The numbers at the start of a control group's file. "max" gives none.
-std::vector<int64_t> read_numbers(const std::string& path) {
-  std::ifstream file(path);
+std::ifstream open_text(const std::string& path) {
+  std::ifstream file;
   file.imbue(std::locale::classic());
+  file.open(path);
+  return file;
+}
+
+// The numbers at the start of a file. A control group's "max" gives none.
+std::vector<int64_t> read_numbers(const std::string& path) {
+  std::ifstream file = open_text(path);
   std::vector<int64_t> numbers;
   for (int64_t number = 0; file >> number;) numbers.push_back(number);
   return numbers;
 }
 
-// The folders of this process's version 2 control group and its ancestors, each of which may set a limit.
-std::vector<std::string> control_groups() {
-  std::vector<std::string> folders{"/sys/fs/cgroup"};
-  std::ifstream file("/proc/self/cgroup");
-  for (std::string line; std::getline(file, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::string path = line.substr(3); path.size() > 1; path.resize(path.rfind('/'))) {
-      folders.push_back(folders.front() + path);
-    }
+// The sum of the numbers on the lines that start with one of `keys`; -1 if there is no such line.
+int64_t read_sum(const std::string& path, std::initializer_list<std::string_view> keys) {
+  std::ifstream file = open_text(path);
+  int64_t sum = -1;
+  int64_t number = 0;
+  for (std::string key; file >> key >> number; file.ignore(INT32_MAX, '\n')) {
+    if (std::ranges::count(keys, key) != 0) sum = std::max<int64_t>(sum, 0) + number;
+  }
+  return sum;
+}
+
+// The folders of this process's control group and its ancestors, each of which may set a limit. Version 1 has
+// a tree for each controller, and version 2 one without a name.
+std::vector<std::string> control_groups(const std::string& root, const std::string& controller) {
+  std::vector<std::string> folders{root + "/sys/fs/cgroup/" + controller};
+  std::ifstream file = open_text(root + "/proc/self/cgroup");
+  for (std::string number, names, path;
+       std::getline(file, number, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
+    if (("," + names + ",").find("," + controller + ",") == std::string::npos || !path.starts_with('/'))
+      continue;
+    for (; path.size() > 1; path.resize(path.rfind('/'))) folders.push_back(folders.front() + path);
   }
   return folders;
 }
 
-int64_t container_cores() {
+int64_t container_cores(const std::string& root) {
   int64_t cores = INT32_MAX;
   const auto limit_to = [&](int64_t quota, int64_t period) {
     if (quota > 0 && period > 0) cores = std::min(cores, std::max<int64_t>(quota / period, 1));
   };
-  for (const std::string& folder : control_groups()) {
+  for (const std::string& folder : control_groups(root, "")) {
     if (const auto limit = read_numbers(folder + "/cpu.max"); limit.size() == 2) limit_to(limit[0], limit[1]);
   }
-  const auto quota = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  const auto period = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  if (!quota.empty() && !period.empty()) limit_to(quota[0], period[0]);
+  for (const std::string& folder : control_groups(root, "cpu")) {
+    const auto quota = read_numbers(folder + "/cpu.cfs_quota_us");
+    const auto period = read_numbers(folder + "/cpu.cfs_period_us");
+    if (!quota.empty() && !period.empty()) limit_to(quota[0], period[0]);
+  }
   return cores;
+}
+
+SystemLimits read_memory_limits(const std::string& root) {
+  SystemLimits limits;
+  const std::string summary = root + "/proc/meminfo";
+  if (const int64_t total = read_sum(summary, {"MemTotal:", "SwapTotal:"}); total > 0)
+    limits.memory = total << 10;
+  if (const int64_t left = read_sum(summary, {"MemAvailable:", "SwapFree:"}); left > 0)
+    limits.available_memory = left << 10;
+  const int64_t machine = limits.memory;
+  const auto apply = [&](const std::string& controller, const char* limit_file, const char* usage_file,
+                         std::initializer_list<std::string_view> cache_keys) {
+    for (const std::string& folder : control_groups(root, controller)) {
+      const std::vector<int64_t> limit = read_numbers(folder + limit_file);
+      if (limit.empty() || limit[0] >= machine) continue;
+      const std::vector<int64_t> usage = read_numbers(folder + usage_file);
+      const int64_t cache = std::max<int64_t>(read_sum(folder + "/memory.stat", cache_keys), 0);
+      limits.memory = std::min(limits.memory, limit[0]);
+      limits.available_memory =
+          std::min(limits.available_memory, limit[0] - (usage.empty() ? 0 : usage[0] - cache));
+    }
+  };
+  apply("", "/memory.max", "/memory.current", {"active_file", "inactive_file"});
+  apply("memory", "/memory.limit_in_bytes", "/memory.usage_in_bytes",
+        {"total_active_file", "total_inactive_file"});
+  return limits;
+}
+
+int64_t page_bytes() { return sysconf(_SC_PAGESIZE); }
+
+double seconds_on(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
 }
 
 #if defined(__x86_64__)
@@ -75,7 +133,7 @@ void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode));
 }  // namespace
 
 int cpu_quota() {
-  static const int64_t kContainerCores = container_cores();
+  static const int64_t kContainerCores = container_cores("");
   cpu_set_t allowed;
   const int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                              : sysconf(_SC_NPROCESSORS_ONLN);
@@ -83,23 +141,24 @@ int cpu_quota() {
 }
 
 int64_t memory_limit() {
-  static const int64_t kLimit = [] {
-    int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    std::vector<std::string> files{"/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    for (const std::string& folder : control_groups()) files.push_back(folder + "/memory.max");
-    for (const std::string& file : files) {
-      for (const int64_t limit : read_numbers(file)) bytes = std::min(bytes, limit);
-    }
-    return bytes;
-  }();
+  // The bound keeps sums of sizes within 64 bits where the system says nothing.
+  static const int64_t kLimit = std::min(read_memory_limits("").memory, int64_t{1} << 48);
   return kLimit;
+}
+
+int64_t available_memory() { return std::min(read_memory_limits("").available_memory, memory_limit()); }
+
+SystemLimits read_system_limits(const std::string& root) {
+  SystemLimits limits = read_memory_limits(root);
+  limits.cores = container_cores(root);
+  return limits;
 }
 
 std::byte* map_pages(int64_t bytes) {
   // Huge pages make the first touch several times cheaper, but only aligned ranges get them. Small pages cost
   // half as much all at once as one fault at a time.
   const int64_t slack = bytes >= kHugePageBytes ? kHugePageBytes : 0;
-  const int64_t length = round_up(bytes, sysconf(_SC_PAGESIZE));
+  const int64_t length = round_up(bytes, page_bytes());
   void* mapped = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | (slack == 0 ? MAP_POPULATE : 0), -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -114,7 +173,47 @@ std::byte* map_pages(int64_t bytes) {
 
 void unmap_pages(std::byte* pages, int64_t bytes) { munmap(pages, bytes); }
 
-void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+int64_t discard_pages(std::byte* start, int64_t bytes) {
+  const auto address = reinterpret_cast<intptr_t>(start);
+  const int64_t skipped = round_up(address, page_bytes()) - address;
+  if (skipped >= bytes) return 0;
+  const int64_t resident = resident_bytes(start + skipped, bytes - skipped);
+  return madvise(start + skipped, bytes - skipped, MADV_DONTNEED) == 0 ? resident : 0;
+}
+
+int64_t resident_bytes(std::byte* pages, int64_t bytes) {
+  std::array<unsigned char, 4096> flags{};
+  const int64_t stride = std::ssize(flags) * page_bytes();
+  int64_t count = 0;
+  for (int64_t offset = 0; offset < bytes; offset += stride) {
+    const int64_t length = std::min(stride, bytes - offset);
+    if (mincore(pages + offset, length, flags.data()) != 0) return bytes;
+    count += std::count_if(flags.begin(), flags.begin() + ceil_div(length, page_bytes()),
+                           [](unsigned char flag) { return (flag & 1) != 0; });
+  }
+  return std::min(count * page_bytes(), bytes);
+}
+
+void trim_heap() {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
+}
+
+bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  return pthread_atfork(before, in_parent, in_child) == 0;
+}
+
+void block_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  // Crash reporters and profilers need these on the thread that caused them.
+  for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) sigdelset(&signals, own);
+  pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+}
+
+double clock_seconds() { return seconds_on(CLOCK_MONOTONIC); }
+double coarse_clock_seconds() { return seconds_on(CLOCK_MONOTONIC_COARSE); }
 
 void relax_cpu() {
 #if defined(__x86_64__)
@@ -123,6 +222,12 @@ void relax_cpu() {
   asm volatile("yield");
 #endif
 }
+
+DefaultFloatMode::DefaultFloatMode() {
+  std::fegetenv(&saved_);
+  std::fesetenv(FE_DFL_ENV);
+}
+DefaultFloatMode::~DefaultFloatMode() { std::fesetenv(&saved_); }
 
 FlushDenormals::FlushDenormals() : saved_mode_(float_mode()) { set_float_mode(saved_mode_ | kFlushBits); }
 FlushDenormals::~FlushDenormals() { set_float_mode(saved_mode_); }

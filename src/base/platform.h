@@ -1,8 +1,10 @@
 // Everything that depends on the operating system or the processor family.
 #pragma once
 
+#include <cfenv>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 namespace oarlock {
 
@@ -12,15 +14,54 @@ int cpu_quota();
 // The machine's memory in bytes, capped by the container's limit.
 int64_t memory_limit();
 
+// What the machine and the container could still give, counting the file cache as free. It reads files.
+int64_t available_memory();
+
+// What the system's own files say. `root` is the folder that holds "proc" and "sys".
+struct SystemLimits {
+  int64_t cores = INT32_MAX, memory = INT64_MAX, available_memory = INT64_MAX;
+};
+SystemLimits read_system_limits(const std::string& root);
+
 // Zeroed pages straight from the system, or null.
 std::byte* map_pages(int64_t bytes);
 void unmap_pages(std::byte* pages, int64_t bytes);
 
-// Has `handler` called in the child of every later fork.
-void on_fork_in_child(void (*handler)());
+// Frees the whole pages in a range, which ends where its mapping does and stays usable. Returns how much
+// of them had been touched.
+int64_t discard_pages(std::byte* start, int64_t bytes);
+
+// How much of these pages has been touched.
+int64_t resident_bytes(std::byte* pages, int64_t bytes);
+
+// Has the C library give its free pages back to the system.
+void trim_heap();
+
+// Handlers for every later fork. Any may be null. False if there is no memory for them.
+bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+inline void on_fork_in_child(void (*handler)()) { on_fork(nullptr, nullptr, handler); }
+
+// Leaves the process's signals to its other threads.
+void block_signals();
+
+// One steady clock. The coarse reading is several times cheaper, and a few milliseconds behind at most.
+double clock_seconds();
+double coarse_clock_seconds();
 
 // The pause inside a spin loop.
 void relax_cpu();
+
+// Rounds to nearest and traps nothing while it lives. Then the thread's mode and flags are as they were.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode();
+  ~DefaultFloatMode();
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+
+ private:
+  std::fenv_t saved_{};
+};
 
 // Treats denormal floats as zero on this thread while it lives; they would slow a kernel 30-fold.
 class FlushDenormals {

@@ -75,6 +75,7 @@ class alignas(64) Worker {
   }
 
   [[noreturn]] void serve() {
+    block_signals();
     const auto offered = [&] { return state_.load() == kOffered; };
     while (true) {
       if (!spin_until(offered)) {

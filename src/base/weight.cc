@@ -1,5 +1,7 @@
 #include "base/weight.h"
 
+#include "base/fork.h"
+
 namespace oarlock {
 
 Weight::Weight(Tensor tensor) : dtype_(tensor.dtype()), shape_(tensor.shape()), held_(std::move(tensor)) {}
@@ -8,6 +10,7 @@ Weight::Weight(DType dtype, Shape shape, Source source)
     : dtype_(dtype), shape_(std::move(shape)), source_(std::move(source)) {}
 
 Tensor Weight::tensor() const {
+  const DelayFork delay;
   const std::lock_guard lock(mutex_);
   if (held_.defined()) return held_;
   if (Buffer buffer = lent_.lock()) return {dtype_, shape_, std::move(buffer)};
@@ -17,6 +20,7 @@ Tensor Weight::tensor() const {
 }
 
 void Weight::detach() const {
+  const DelayFork delay;
   const std::lock_guard lock(mutex_);
   if (recoverable_) return;
   held_ = tensor();
@@ -24,6 +28,7 @@ void Weight::detach() const {
 }
 
 void Weight::recover_from(Source source) const {
+  const DelayFork delay;
   const std::lock_guard lock(mutex_);
   source_ = std::move(source);
   recoverable_ = true;

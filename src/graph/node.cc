@@ -50,8 +50,12 @@ Node::~Node() {
     if (value.shared_node().use_count() != 1) continue;
     Values& next = value.node().inputs;
     if (pending.size() < next.size()) pending.swap(next);
-    std::ranges::move(next, std::back_inserter(pending));
-    next.clear();
+    try {
+      pending.insert(pending.end(), std::move_iterator(next.begin()), std::move_iterator(next.end()));
+      next.clear();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+      // The node's own destructor takes these inputs apart, one level deeper.
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/fork.h"
 #include "operators/table.h"
 
 namespace oarlock {
@@ -73,6 +74,7 @@ Signature signature_of(const Registered& registered) {
 }
 
 const Operator* find_registered(std::string_view name) {
+  const DelayFork delay;
   const std::lock_guard lock(registry().mutex);
   const auto found = registry().newest.find(name);
   return found == registry().newest.end() ? nullptr : found->second;
@@ -104,6 +106,7 @@ void register_custom_operator(CustomOperator custom) {
                            [&registered](const Op& op) { return call(registered, op); }, Evaluation::kEager,
                            "custom"};
 
+  const DelayFork delay;
   const std::lock_guard lock(registry().mutex);
   registry().all.push_back(std::move(owner));
   registry().newest[registered.custom.name] = &registered.definition;

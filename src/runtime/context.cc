@@ -13,6 +13,16 @@
 namespace oarlock {
 namespace {
 
+// Some programs shrink after every run. The first touch of a page costs as much as a small model's work on
+// it, so they keep this much; a run that needs more is long enough not to notice.
+constexpr int64_t kKeptArenaBytes = 8 << 20;
+
+// A caller may keep a tensor for long, so it must not sit in a much larger block.
+void trim_for_caller(const Tensor& tensor) {
+  if (tensor.byte_size() >= kOwnPagesBytes)
+    trim_buffer(tensor.buffer(), tensor.byte_size(), std::max<int64_t>(3 * tensor.byte_size(), 16 << 20));
+}
+
 int environment_number(const char* name, int fallback) {
   const char* set = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
   const std::string_view text = set != nullptr ? set : "";
@@ -51,7 +61,12 @@ std::string departures(const std::vector<Port>& ports, std::span<const LodTensor
 }  // namespace
 
 Context::Context(std::shared_ptr<const Model> model, const ContextOptions& options)
-    : model_(std::move(model)), executor_(std::make_unique<Executor>(model_->plan())) {
+    : model_(std::move(model)),
+      limits_(options.limits),
+      executor_(std::make_unique<Executor>(model_->plan())) {
+  require(limits_.bytes >= 0, "the memory limit {} is negative; 0 sets no limit", limits_.bytes);
+  require(limits_.seconds >= 0, "the time limit {} is not a number of seconds; 0 sets no limit",
+          limits_.seconds);
   Workspace& workspace = executor_->workspace;
   workspace.threads = std::clamp(environment_number("OARLOCK_THREADS", options.threads), 1,
                                  std::min(cpu_quota(), kMaxThreads));
@@ -76,30 +91,57 @@ void Context::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& out
           inputs.size());
   for (size_t i = 0; i < ports.size(); ++i) check_input(ports[i], inputs[i]);
   try {
-    executor_->run(inputs, outputs);
-  } catch (const Error& error) {
+    run_guarded(inputs, outputs);
+  } catch (Error& error) {
     outputs.clear();
-    throw Error(error.kind(), error.what() + departures(ports, inputs));
+    if (error.kind() != Error::Kind::kExhausted)
+      error = {error.kind(), error.what() + departures(ports, inputs)};
+    throw;
+  } catch (...) {
+    outputs.clear();
+    throw;
   }
+}
+
+void Context::run_guarded(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs) {
+  const DefaultFloatMode mode;
+  RunGuard guard(limits_, cancellation_);
+  executor_->run(inputs, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     Tensor& tensor = outputs[i].tensor;
     // Arithmetic on halves is done in float32, and rounded here.
     const DType declared = model_->outputs()[i].dtype;
     const DType dtype = is_half(declared) && tensor.dtype() == DType::kFloat32 ? declared : tensor.dtype();
-    if (dtype == tensor.dtype() && tensor.is_sole_owner()) continue;
+    if (dtype == tensor.dtype() && tensor.is_sole_owner()) {
+      trim_for_caller(tensor);
+      continue;
+    }
     const Tensor own = new_tensor(dtype, tensor.shape());
     own.assign(tensor);
     tensor = own;
   }
+  guard.finish();
+}
+
+void Context::abandon_run() {
+  auto fresh = std::make_unique<Executor>(model_->plan());
+  fresh->workspace.threads = threads();
+  if (executor_->workspace.profile != nullptr) fresh->workspace.profile = &fresh->profile;
+  executor_.swap(fresh);
+  std::ignore = fresh.release();
+  cancellation_.forget_run();
 }
 
 Tensor Context::new_tensor(DType dtype, Shape shape) {
   Buffer buffer = executor_->workspace.pool.take(byte_size(dtype, shape));
-  return {dtype, std::move(shape), std::move(buffer)};
+  Tensor tensor(dtype, std::move(shape), std::move(buffer));
+  trim_for_caller(tensor);
+  return tensor;
 }
 
 int64_t Context::shrink() {
-  return executor_->workspace.release_arena() + executor_->workspace.pool.release();
+  if (std::exchange(executor_->may_have_grown_heap, false)) trim_heap();
+  return executor_->workspace.scratch.shrink(kKeptArenaBytes) + executor_->workspace.pool.release();
 }
 
 Profile Context::take_profile() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/profile.h"
+#include "base/run_guard.h"
 #include "runtime/model.h"
 
 namespace oarlock {
@@ -16,6 +17,9 @@ struct ContextOptions {
 
   // Records the time of each step. OARLOCK_PROFILE=1 also turns it on.
   bool profile = false;
+
+  // For each run.
+  RunLimits limits;
 };
 
 class Executor;
@@ -37,17 +41,28 @@ class Context {
   // that share their elements with nothing. After an Error the context is as good as before.
   void run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs);
 
+  // Stops the run in progress, and says whether there is one. Any thread may call it at any time.
+  bool cancel() { return cancellation_.request(); }
+
+  // In a forked child: starts afresh, without touching what a thread that stayed behind was changing.
+  void abandon_run();
+
   // Memory for an input, from the same pool as the outputs.
   Tensor new_tensor(DType dtype, Shape shape);
 
-  // Gives scratch memory back to the system and returns how many bytes. Compiled work is kept.
+  // Gives the system all but a few megabytes of scratch memory, and returns how many bytes. Compiled work is
+  // kept.
   int64_t shrink();
 
   // The steps timed since the last call.
   Profile take_profile();
 
  private:
+  void run_guarded(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs);
+
   std::shared_ptr<const Model> model_;
+  RunLimits limits_;
+  Cancellation cancellation_;
   std::unique_ptr<Executor> executor_;
 };
 

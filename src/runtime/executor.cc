@@ -2,8 +2,18 @@
 
 #include <algorithm>
 
+#include "base/fork.h"
+#include "base/run_guard.h"
+
 namespace oarlock {
 namespace {
+
+// Weights do not count against a run's memory limit. An 8-bit one grows fourfold as floats, and as much
+// again in Winograd's form.
+constexpr int64_t kMostWeightGrowth = 16;
+
+// This many entries, each too small for pages of its own, may fill 8 MB of the heap.
+constexpr size_t kLongArray = 32;
 
 int64_t selector(const Datum& datum, const Instruction& instruction, DType dtype) {
   const Tensor& tensor = datum.data.tensor;
@@ -39,6 +49,13 @@ class Executor::EagerScope final : public PlanScope {
   const Instruction& instruction_;
 };
 
+Executor::Executor(const Plan& plan) : plan_(plan), variables_(plan.program().variables.size()) {
+  for (const Variable& variable : plan.program().variables) {
+    if (variable.weight)
+      packing_allowance_ += kMostWeightGrowth * byte_size(variable.weight->dtype(), variable.weight->shape());
+  }
+}
+
 void Executor::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs) {
   const Program& program = plan_.program();
   std::vector<Datum> results;
@@ -62,6 +79,7 @@ void Executor::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& ou
 
 std::vector<Datum> Executor::run_block(const PlannedBlock& block) {
   for (size_t next = 0; next < block.instructions.size();) {
+    RunGuard::checkpoint();
     const Instruction& instruction = block.instructions[next];
     const size_t end = instruction.kind == Instruction::kGraph ? run_segment(block, next) : next;
     if (end == next) run_instruction(instruction);
@@ -100,6 +118,7 @@ void Executor::run_while(const Instruction& instruction) {
   state.insert(state.begin(), fetch(operation.inputs[0].variables[0]));
   drop(instruction.dying_on_entry);
   while (is_true(state[0], instruction)) {
+    RunGuard::checkpoint();
     assign(body.block->arguments, std::span(state).subspan(1));
     state = run_block(body);
   }
@@ -109,6 +128,7 @@ void Executor::run_while(const Instruction& instruction) {
 void Executor::run_eager(const Instruction& instruction) {
   const Stopwatch stopwatch;
   for (auto& [variable, operand] : EagerScope(*this, instruction).lower(instruction)) {
+    may_have_grown_heap |= operand.array && operand.array->size() > kLongArray;
     variables_[variable] = {lod_tensor_of(operand), std::move(operand.array)};
   }
   if (workspace.profile != nullptr)
@@ -137,7 +157,11 @@ Executor::BoundSegment& Executor::find_segment(const PlannedBlock& block, size_t
         return segment.gather_inputs(variables_, segment_inputs_, source_values_) &&
                segment.symbols().evaluate(source_values_, trial_extents_);
       },
-      [&] { return std::make_shared<const Segment>(plan_, block, start, variables_); });
+      [&] {
+        const RunGuard::Preparation preparation(packing_allowance_);
+        may_have_grown_heap = true;
+        return std::make_shared<const Segment>(plan_, block, start, variables_);
+      });
   bound->session = bound->segment->executable().start();
   require(try_bind(*bound), "{}: the compiled code does not fit the inputs that it was compiled for",
           *block.instructions[start].origin);
@@ -150,6 +174,8 @@ bool Executor::try_bind(BoundSegment& bound) {
   if (bound.source_values == source_values_) return true;
   if (!bound.segment->symbols().evaluate(source_values_, trial_extents_)) return false;
   const Stopwatch stopwatch;
+  const RunGuard::Preparation preparation(packing_allowance_);
+  const DelayFork delay;  // Binding may pack a weight, under its lock.
   bound.source_values.reset();
   std::swap(bound.extents, trial_extents_);
   bound.session->bind(bound.extents, workspace);

@@ -7,13 +7,16 @@ namespace oarlock {
 
 class Executor {
  public:
-  explicit Executor(const Plan& plan) : plan_(plan), variables_(plan.program().variables.size()) {}
+  explicit Executor(const Plan& plan);
 
   // The outputs may share elements with inputs, weights or each other.
   void run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs);
 
   Workspace workspace;
   Profile profile;
+
+  // Compiling, and holding many small tensors, leave free pages in the C library's heap.
+  bool may_have_grown_heap = false;
 
  private:
   class EagerScope;
@@ -40,6 +43,7 @@ class Executor {
   void drop(std::span<const VariableId> variables);
 
   const Plan& plan_;
+  int64_t packing_allowance_ = 0;
   std::vector<Datum> variables_;
   std::unordered_map<const Instruction*, std::vector<std::unique_ptr<BoundSegment>>>
       segments_;  // Latest first.

@@ -1,5 +1,7 @@
 #include "runtime/model.h"
 
+#include "base/fork.h"
+#include "base/platform.h"
 #include "runtime/segment.h"
 
 namespace oarlock {
@@ -47,8 +49,10 @@ void compile_ahead(const Plan& plan, const std::vector<Port>& inputs) {
 
 }  // namespace
 
-Model::Model(Program program, const ModelOptions& options)
-    : plan_(std::make_unique<const Plan>(std::move(program), options)) {
+Model::Model(Program program, const ModelOptions& options) {
+  const DefaultFloatMode mode;
+  const DelayFork delay;  // The first model builds tables that all share.
+  plan_ = std::make_unique<const Plan>(std::move(program), options);
   const Program& planned = plan_->program();
   for (const VariableId input : planned.main.arguments) {
     inputs_.push_back(port_of(*plan_, input, planned.variables[input].name));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/fork.h"
 #include "operators/custom.h"
 #include "passes/passes.h"
 #include "runtime/program_edits.h"
@@ -137,6 +138,7 @@ PlannedBlock Plan::plan_block(const Block& block, std::vector<VariableId> owned)
 
 Operand Plan::constant_operand(VariableId variable) const {
   if (const WeightPtr& weight = program_.variables[variable].weight) return with_lod(constant(weight), {});
+  const DelayFork delay;
   const std::lock_guard lock(mutex_);
   if (WeightPtr weight = folded_[variable].weight.lock()) return with_lod(constant(std::move(weight)), {});
   Operand wanted;
@@ -156,6 +158,7 @@ Operand Plan::constant_operand(VariableId variable) const {
 std::shared_ptr<const Segment> Plan::segment(
     const Instruction& start, const std::function<bool(const Segment&)>& fits,
     const std::function<std::shared_ptr<const Segment>()>& compile) const {
+  const DelayFork delay;
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<const Segment>>& variants = segments_[&start];
   for (const auto& variant : variants) {

@@ -42,12 +42,15 @@ PD_DataType c_type(paddle_infer::DataType dtype) {
   return static_cast<size_t>(dtype) < kTypes.size() ? kTypes[dtype] : PD_DATA_UNK;
 }
 
-PD_Cstr* new_cstr(const std::string& value) { return new PD_Cstr{value.size() + 1, new_characters(value)}; }
+PD_Cstr* new_cstr(const std::string& value) {
+  return new_array<PD_Cstr>(std::vector(value.c_str(), value.c_str() + value.size() + 1));
+}
 
 PD_OneDimArrayCstr* new_texts(const std::vector<std::string>& values) {
-  std::vector<char*> texts(values.size());
-  std::ranges::transform(values, texts.begin(), new_characters);
-  return new_array<PD_OneDimArrayCstr>(texts);
+  Owned<PD_OneDimArrayCstr> texts(new_array<PD_OneDimArrayCstr>(std::vector<char*>(values.size())),
+                                  PD_OneDimArrayCstrDestroy);
+  std::ranges::transform(values, texts->data, new_characters);
+  return texts.release();
 }
 
 }  // namespace oarlock::c

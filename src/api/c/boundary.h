@@ -61,6 +61,10 @@ std::span<T> elements(T* data, size_t count) {
 
 PD_DataType c_type(paddle_infer::DataType dtype);
 
+// Holds a result while it is filled, in case an allocation fails on the way.
+template <class T>
+using Owned = std::unique_ptr<T, void (*)(T*)>;
+
 // These results belong to the caller.
 
 template <class Array, class T>

@@ -92,6 +92,13 @@ void PD_ConfigSetOutputNames(PD_Config* config, size_t count, const char** names
   with(config, [&](Config& self) { self.SetOutputNames(texts<NameList>(count, names)); });
 }
 
+void PD_ConfigSetMemoryLimit(PD_Config* config, int64_t bytes) {
+  call<&Config::SetMemoryLimit>(config, bytes);
+}
+void PD_ConfigSetTimeLimit(PD_Config* config, double seconds) {
+  call<&Config::SetTimeLimit>(config, seconds);
+}
+
 void PD_ConfigEnableMemoryOptim(PD_Config* config, PD_Bool on) {
   call<&Config::EnableMemoryOptim>(config, on);
 }

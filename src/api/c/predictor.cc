@@ -11,12 +11,16 @@ namespace {
 PD_IOInfos* new_infos(const std::vector<std::string>& names,
                       const std::map<std::string, std::vector<int64_t>>& shapes,
                       const std::map<std::string, paddle_infer::DataType>& types) {
-  auto* infos = new PD_IOInfos{0, new PD_IOInfo*[names.size()]};
-  for (const std::string& name : names) {
-    infos->io_info[infos->size++] = new PD_IOInfo{
-        new_cstr(name), new_array<PD_OneDimArrayInt64>(shapes.at(name)), c_type(types.at(name))};
+  Owned<PD_IOInfos> infos(new PD_IOInfos{}, PD_IOInfosDestroy);
+  infos->io_info = new PD_IOInfo*[names.size()]();
+  infos->size = names.size();
+  for (size_t i = 0; i < names.size(); ++i) {
+    PD_IOInfo& info = *(infos->io_info[i] = new PD_IOInfo{});
+    info.name = new_cstr(names[i]);
+    info.shape = new_array<PD_OneDimArrayInt64>(shapes.at(names[i]));
+    info.dtype = c_type(types.at(names[i]));
   }
-  return infos;
+  return infos.release();
 }
 
 }  // namespace
@@ -77,6 +81,10 @@ void PD_PredictorClearIntermediateTensor(PD_Predictor* predictor) {
 
 uint64_t PD_PredictorTryShrinkMemory(PD_Predictor* predictor) {
   return with(predictor, [](Predictor& self) { return self.TryShrinkMemory(); });
+}
+
+PD_Bool PD_PredictorCancel(PD_Predictor* predictor) {
+  return with(predictor, [](Predictor& self) { return self.Cancel(); }) ? TRUE : FALSE;
 }
 
 const char* PD_GetVersion() {

@@ -35,10 +35,12 @@ void PD_TensorSetLod(PD_Tensor* tensor, PD_TwoDimArraySize* lod) {
 
 PD_TwoDimArraySize* PD_TensorGetLod(PD_Tensor* tensor) {
   return with(tensor, [](Tensor& self) {
-    std::vector<PD_OneDimArraySize*> levels;
-    for (const std::vector<size_t>& offsets : self.lod())
-      levels.push_back(new_array<PD_OneDimArraySize>(offsets));
-    return new_array<PD_TwoDimArraySize>(levels);
+    const std::vector<std::vector<size_t>> lod = self.lod();
+    Owned<PD_TwoDimArraySize> levels(
+        new_array<PD_TwoDimArraySize>(std::vector<PD_OneDimArraySize*>(lod.size())),
+        PD_TwoDimArraySizeDestroy);
+    std::ranges::transform(lod, levels->data, new_array<PD_OneDimArraySize, size_t>);
+    return levels.release();
   });
 }
 

@@ -3,6 +3,8 @@
 
 #include <limits>
 #include <mutex>
+#include <new>
+#include <stdexcept>
 #include <vector>
 
 #include "api/session.h"
@@ -10,21 +12,27 @@
 
 namespace oarlock {
 
-// Runs `body`, and turns the engine's exception into the public one.
+// Runs `body`, and turns the engine's exceptions into the public one.
 template <class Body>
 decltype(auto) at_boundary(const Body& body) {
   try {
     return body();
   } catch (const Error& error) {
     throw paddle::platform::EnforceNotMet(error.what());
+  } catch (const std::bad_alloc&) {
+    throw paddle::platform::EnforceNotMet(kNoMemory);
+  } catch (const std::length_error&) {
+    throw paddle::platform::EnforceNotMet(kNoMemory);
   }
 }
 
 // The same, once no other thread is using the session.
 template <class Body>
 decltype(auto) in_turn(Session& session, const Body& body) {
-  const std::lock_guard turn(session.mutex());
-  return at_boundary(body);
+  return at_boundary([&]() -> decltype(auto) {
+    const std::lock_guard turn(session);
+    return body();
+  });
 }
 
 inline int narrow_to_int(int64_t size) {

@@ -77,7 +77,7 @@ bool ValuePredictor::ZeroCopyRun() {
 }
 
 uint64_t ValuePredictor::TryShrinkMemory() {
-  return in_turn(*session_, [&] { return session_->context().shrink(); });
+  return in_turn(*session_, [&] { return session_->shrink(); });
 }
 
 std::string ValuePredictor::GetSerializedProgram() const {

@@ -36,6 +36,7 @@ class ValuePredictor final : public paddle::PaddlePredictor {
   bool ZeroCopyRun() override;
   void ClearIntermediateTensor() override { TryShrinkMemory(); }
   uint64_t TryShrinkMemory() override;
+  bool Cancel() override { return session_->cancel(); }
   std::string GetSerializedProgram() const override;
 
  private:

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/arena_layout.h"
 #include "backends/cpu/stage.h"
+#include "base/run_guard.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -50,8 +51,10 @@ class CpuSession final : public Session {
                            output_buffer(i, inputs, outputs, workspace));
       memory_[schedule_.output_slots[i]] = outputs.back().bytes();
     }
-    for (size_t i = 0; i < stages_.size(); ++i)
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      RunGuard::checkpoint();
       stages_[i]->run(memory_, arena + scratch_offsets_[i], workspace.profile);
+    }
   }
 
  private:

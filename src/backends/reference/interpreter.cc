@@ -3,6 +3,7 @@
 
 #include "backends/reference/loops.h"
 #include "backends/reference/reference.h"
+#include "base/run_guard.h"
 #include "graph/graph.h"
 
 namespace oarlock::reference {
@@ -42,6 +43,7 @@ class Interpreter final : public Executable {
       return tensors;
     };
     for (const Node* node : order_) {
+      RunGuard::checkpoint();
       const Stopwatch stopwatch;
       const auto step = [&] { return run_node(*node, extents, read(node->inputs), graph_inputs); };
       results[node] = node->origin ? at_place([&] { return node->place(); }, step) : step();

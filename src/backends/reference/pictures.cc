@@ -2,6 +2,7 @@
 #include <cfloat>
 
 #include "backends/reference/loops.h"
+#include "base/run_guard.h"
 #include "graph/sampling.h"
 
 namespace oarlock::reference {
@@ -22,6 +23,7 @@ struct Picture {
   template <class Function>
   void for_each_pixel(const Function& function) {
     for (int64_t i = 0; i * channels < std::ssize(values); ++i) {
+      RunGuard::checkpoint();
       function(i / width / height, i / width % height, i % width, values.data() + i * channels);
     }
   }

@@ -2,6 +2,7 @@
 #include <cstdio>
 #include <mutex>
 
+#include "base/fork.h"
 #include "operators/table.h"
 
 namespace oarlock {
@@ -20,7 +21,8 @@ std::string summary(const Op& op, const Tensor& tensor) {
 // Operators keep nothing between runs, so first_n counts the prints of each heading in the whole process.
 bool is_among_first(const std::string& heading, int64_t limit) {
   static std::mutex mutex;
-  static std::map<std::string, int64_t> counts;
+  static auto& counts = *new std::map<std::string, int64_t>;  // A run may outlast static destructors.
+  const DelayFork delay;
   const std::lock_guard lock(mutex);
   return ++counts[heading] <= limit;
 }

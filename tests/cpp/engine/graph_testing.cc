@@ -119,9 +119,10 @@ Tensors run_twice(const Runner& runner, const Extents& extents, const std::array
   runner.session->bind(extents, workspace);
   runner.session->run(inputs[0], first, workspace);
 
-  const int64_t bytes = workspace.arena_bytes;
-  workspace.arena_buffer = fenced(bytes, runner.threads != 2, PROT_READ | PROT_WRITE,
-                                  [&](std::byte* arena) { std::memset(arena, kNanByte, bytes); });
+  const int64_t bytes = workspace.scratch.used();
+  const Buffer fenced_arena = fenced(bytes, runner.threads != 2, PROT_READ | PROT_WRITE,
+                                     [&](std::byte* arena) { std::memset(arena, kNanByte, bytes); });
+  workspace.scratch.move_to(fenced_arena.get());
   workspace.profile = &profile;
   Tensors second;
   runner.session->run(inputs[1], second, workspace);
