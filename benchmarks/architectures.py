@@ -1,37 +1,43 @@
 """Exports a well-known architecture with Paddle, with random weights. Usage: architectures.py NAME PREFIX"""
 
 import sys
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
+PICTURE = ([1, 3, 224, 224], "float32")
 
-def _classifier(name: str, paddle: Any) -> tuple[Any, Any]:
-    network = getattr(paddle.vision.models, name)()
-    return network, paddle.static.InputSpec([1, 3, 224, 224], "float32", "image")
-
-
-def _encoder(paddle: Any) -> tuple[Any, Any]:
-    """Six layers of BERT-base's size, on 128 tokens."""
-    nn = paddle.nn
-    layer = nn.TransformerEncoderLayer(768, 12, 3072, activation="gelu")
-    network = nn.Sequential(nn.Embedding(8000, 768), nn.TransformerEncoder(layer, 6))
-    return network, paddle.static.InputSpec([1, 128], "int64", "tokens")
-
-
-# Each takes the module `paddle`, and returns the network and its input.
-ARCHITECTURES: dict[str, Callable[[Any], tuple[Any, Any]]] = {
-    name: partial(_classifier, name)
-    for name in ("squeezenet1_1", "mobilenet_v2", "mobilenet_v3_small", "resnet50", "densenet121")
-} | {"encoder": _encoder}
+# The input of each. They are made by the function of that name in networks.py or in paddle.vision.models.
+ARCHITECTURES: dict[str, tuple[list[int], str]] = {
+    "squeezenet1_1": PICTURE,
+    "shufflenet_v2_x1_0": PICTURE,
+    "mobilenet_v2": PICTURE,
+    "mobilenet_v3_small": PICTURE,
+    "resnet18": PICTURE,
+    "resnext50_32x4d": PICTURE,
+    "densenet121": PICTURE,
+    "inception_v3": ([1, 3, 299, 299], "float32"),
+    "convnext": PICTURE,
+    "vit_tiny": PICTURE,
+    "csp_backbone": ([1, 3, 416, 416], "float32"),
+    "unet": ([1, 3, 256, 256], "float32"),
+    "generator": ([1, 3, 192, 192], "float32"),
+    "video_3d": ([1, 3, 16, 64, 64], "float32"),
+    "encoder": ([1, 128], "int64"),
+    "conformer": ([1, 500, 80], "float32"),
+    "decoder": ([1, 16], "int64"),
+    "deepfm": ([64, 26], "int64"),
+}
 
 
 def export(name: str, prefix: str) -> None:
+    import networks
     import paddle
 
     paddle.seed(0)
-    network, input_spec = ARCHITECTURES[name](paddle)
+    network = (getattr(networks, name, None) or getattr(paddle.vision.models, name))()
     network.eval()
+    shape, dtype = ARCHITECTURES[name]
+    # The batch is free, and so is the length of the decoder's tokens, which grows.
+    free = [None, None] if name == "decoder" else [None, *shape[1:]]
+    input_spec = paddle.static.InputSpec(free, dtype, "x")
     paddle.jit.save(paddle.jit.to_static(network, [input_spec], full_graph=True), prefix)
 
 
