@@ -206,7 +206,7 @@ def convnext() -> Any:
 
 
 def generator() -> Any:
-    """Picture to picture: reflected padding, instance and group norms, dilation and transposed convolution."""
+    """Picture to picture: reflected padding, instance and group norms, dilated and transposed windows."""
 
     def unit(inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1) -> Any:
         return nn.Sequential(
