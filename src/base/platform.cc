@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -214,6 +215,14 @@ void block_signals() {
 
 double clock_seconds() { return seconds_on(CLOCK_MONOTONIC); }
 double coarse_clock_seconds() { return seconds_on(CLOCK_MONOTONIC_COARSE); }
+
+bool has_arm_dot_product() {
+#if defined(__aarch64__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
 
 void relax_cpu() {
 #if defined(__x86_64__)

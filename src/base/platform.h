@@ -48,6 +48,9 @@ void block_signals();
 double clock_seconds();
 double coarse_clock_seconds();
 
+// Whether this is an ARM processor with the instructions for dot products of bytes.
+bool has_arm_dot_product();
+
 // The pause inside a spin loop.
 void relax_cpu();
 

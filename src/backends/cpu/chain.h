@@ -41,6 +41,7 @@ class Chain final : public Stage {
   };
 
   const Shape& output_shape(const Link& link) const { return shapes_[link.step].outputs[0]; }
+  DType output_type(const Link& link) const { return schedule_.steps[link.step].step->outputs[0].dtype(); }
   void cut_strips(int64_t count);
   void plan_turns(size_t strip);
   void produce(int index, int64_t until, size_t strip, Shape& done);

@@ -1,6 +1,8 @@
 #include "backends/cpu/cpu.h"
 
 #include "backends/cpu/arena_layout.h"
+#include "backends/cpu/merge_groups.h"
+#include "backends/cpu/quantization.h"
 #include "backends/cpu/stage.h"
 #include "base/run_guard.h"
 
@@ -163,7 +165,8 @@ class CpuExecutable final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> compile(const Values& outputs, const Kernels& kernels) {
-  return std::make_unique<CpuExecutable>(outputs, kernels);
+  return std::make_unique<CpuExecutable>(use_integers(merge_groups(outputs, kernels.lanes), kernels),
+                                         kernels);
 }
 
 }  // namespace oarlock::cpu

@@ -8,11 +8,18 @@ namespace oarlock::cpu {
 
 class FusedEpilogue {
  public:
-  // Changes nothing yet. The channels are the last axis of `product`, whose extent is a constant.
-  explicit FusedEpilogue(const Value& product);
+  struct Abilities {
+    bool per_channel;  // The channels are the last axis, whose extent is a constant.
+    bool residual;
+    bool quantizes;
+  };
 
-  // Takes in `reader`, a node that reads `result()`, if the kernel can do it too.
-  bool absorb(Node& reader, bool allow_residual);
+  // Changes nothing yet.
+  FusedEpilogue(const Value& sums, const Abilities& abilities);
+
+  // Takes in `reader`, a node that reads `result()`, if the kernel can do it too. After a refusal it is as it
+  // was.
+  bool absorb(Node& reader);
 
   const Value& result() const { return result_; }
   const Value& residual() const { return residual_; }  // Of the result's shape, or absent.
@@ -21,21 +28,30 @@ class FusedEpilogue {
   void repeat_channels(int64_t times);
 
   // Points into this object.
-  Epilogue view() const;
+  Epilogue view();
 
  private:
   using Channels = std::vector<float>;
 
+  struct Stage {
+    EpilogueStage::Kind kind;
+    float low = 0, high = 0;
+    Channels scale, bias;
+  };
+
   std::optional<Channels> per_channel(const Value& value) const;
+  bool absorb_quantization(const Node& reader);
+  bool absorb_map(const Node& reader);
   bool absorb_constant(ScalarOp op, const Channels& values, bool on_the_right);
-  bool absorb_affine(const Channels& scale, const Channels& bias);
-  bool can_activate() const { return settings_.activation == Epilogue::kNone && late_scale_.empty(); }
+  void add_affine(Channels scale, Channels bias);
+  void add_clamp(float low, float high);
   Channels filled(float value) const { return Channels(channels_ + kMaxLanes, value); }
 
   Value result_, residual_;
+  Abilities abilities_;
   int64_t channels_;
-  Epilogue settings_;
-  Channels scale_, bias_, slopes_, late_scale_, late_bias_;
+  std::vector<Stage> stages_;
+  std::vector<EpilogueStage> viewed_;
 };
 
 }  // namespace oarlock::cpu

@@ -14,17 +14,26 @@ struct MatrixLayout {
   int64_t taps = 1, tap_stride = 0;
 };
 
-// The shape of a packed matrix. Panel p holds its columns for each row in turn, zero-padded to whole vectors.
+// The shape of a packed matrix. Panel p holds its columns for each row in turn, zero-padded to whole vectors;
+// with a fold, for that many rows at a time.
 struct Panels {
-  Panels(const Kernels& kernels, int64_t rows, int64_t all_columns);
+  Panels(const ProductKernel& product, int64_t vector_lanes, int64_t rows, int64_t all_columns,
+         int64_t folded = 1);
+
+  // For floats, with the best fold.
+  static Panels of_floats(const Kernels& kernels, const MatrixLayout& layout);
 
   int64_t count() const { return ceil_div(columns, width); }
   int64_t size() const { return depth * round_up(columns, lanes); }
   int64_t offset(int64_t panel) const { return panel * width * depth; }
   int64_t columns_of(int64_t panel) const { return std::min(width, columns - panel * width); }
   int64_t width_of(int64_t panel) const { return round_up(columns_of(panel), lanes); }
+  int64_t tile_rows() const { return kernel->tile_rows[width / lanes]; }
 
-  int64_t depth, columns, lanes, width;
+  const ProductKernel* kernel;
+  int64_t depth, columns, fold;
+  int64_t lanes;  // The columns in one vector.
+  int64_t width;
 };
 
 void pack(const Kernels& kernels, const float* source, const MatrixLayout& layout, const Panels& panels,
@@ -35,13 +44,21 @@ struct PackedMatrices {
   PackedMatrices(const Kernels& kernels, const float* source, const MatrixLayout& layout, int64_t groups);
 
   // Overwrites `plain` if nobody else holds it and it has the room.
-  PackedMatrices(const Kernels& kernels, Tensor plain, const MatrixLayout& layout, int64_t groups);
+  PackedMatrices(const Kernels& kernels, Tensor plain, const MatrixLayout& layout, int64_t groups,
+                 const Panels& shape);
 
   Tensor unpacked(const MatrixLayout& layout) const;
   const float* group(int64_t index) const { return storage.data<float>() + index * panels.size(); }
 
+  // Computes the chosen panels of one group, whose channels follow those of the groups before it.
+  void multiply(PanelProduct product, int64_t index, Interval chosen) const;
+
   Panels panels;
   Tensor storage;
+  std::vector<int32_t> initial_sums;  // Only for integers.
+
+ private:
+  void pack_groups(const Kernels& kernels, const float* source, const MatrixLayout& layout, int64_t groups);
 };
 
 // Packs the whole of a float32 weight, once for all who ask. The weight then lets its plain elements go.
@@ -49,15 +66,15 @@ std::shared_ptr<const PackedMatrices> packed_weight(const Kernels& kernels, cons
                                                     const MatrixLayout& layout, int64_t groups = 1);
 
 // The product of a plain matrix, with rows `a_stride` apart, into one with rows `c_stride` apart.
-PanelProduct matrix_product(const float* a, int64_t a_stride, int64_t m, int64_t depth, float* c,
+PanelProduct matrix_product(const float* a, int64_t a_stride, int64_t m, int64_t depth, void* c,
                             int64_t c_stride);
 
 // Computes the columns of the chosen panels. `product` describes the whole of it: its `panel` is the packed
-// matrix, and its `c`, `residual` and `first_channel` are those of column 0.
-void multiply(const Kernels& kernels, const PanelProduct& product, const Panels& panels, Interval chosen);
+// matrix, and its `first_channel` that of column 0.
+void multiply(const PanelProduct& product, const Panels& panels, Interval chosen);
 
-inline void multiply(const Kernels& kernels, const PanelProduct& product, const Panels& panels) {
-  multiply(kernels, product, panels, {0, panels.count()});
+inline void multiply(const PanelProduct& product, const Panels& panels) {
+  multiply(product, panels, {0, panels.count()});
 }
 
 }  // namespace oarlock::cpu

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "backends/cpu/quantization.h"
 #include "backends/cpu/steps/steps.h"
 
 namespace oarlock::cpu {
@@ -13,7 +14,16 @@ class Fusion {
  public:
   Fusion(const std::vector<Node*>& order, const Values& outputs) : uses_(order, outputs) {
     for (Node* node : order) {
-      if (takes_epilogue(*node)) fuse_epilogue(*node);
+      if (!takes_epilogue(*node)) continue;
+      const bool residual = node->as<core::ConvTranspose>() == nullptr;
+      const bool quantizes = node->inputs[0].dtype() == DType::kInt8;
+      fuse_epilogue(*node, {outputs_of(*node).front(), {true, residual, quantizes}});
+    }
+    for (Node* node : order) {
+      if (!is_conversion(*node) || in_epilogue_.contains(node)) continue;
+      FusedEpilogue epilogue(node->inputs[0], {false, true, true});
+      epilogue.absorb(*node);
+      fuse_epilogue(*node, std::move(epilogue));
     }
     for (auto node = order.rbegin(); node != order.rend(); ++node) {
       if (is_vector_map(**node) && !in_epilogue_.contains(*node)) join_expression(**node);
@@ -36,15 +46,26 @@ class Fusion {
   }
 
  private:
-  void fuse_epilogue(Node& product) {
-    FusedEpilogue epilogue(outputs_of(product).front());
-    const bool allow_residual = product.as<core::ConvTranspose>() == nullptr;
-    while (Node* reader = uses_.only_reader(epilogue.result().node())) {
-      if (in_epilogue_.contains(reader) || !epilogue.absorb(*reader, allow_residual)) break;
+  void fuse_epilogue(const Node& first, FusedEpilogue epilogue) {
+    const auto free_reader = [&](const Node& node) {
+      Node* reader = uses_.only_reader(node);
+      return in_epilogue_.contains(reader) ? nullptr : reader;
+    };
+    while (Node* reader = free_reader(epilogue.result().node())) {
+      // An epilogue does not end by dequantising, since whatever follows may read the int8 itself.
+      if (host_function<Dequantize>(*reader) != nullptr) {
+        FusedEpilogue longer = epilogue;
+        Node* next = free_reader(*reader);
+        if (next == nullptr || !longer.absorb(*reader) || !longer.absorb(*next)) break;
+        epilogue = std::move(longer);
+        in_epilogue_.insert(next);
+      } else if (!epilogue.absorb(*reader)) {
+        break;
+      }
       in_epilogue_.insert(reader);
     }
     const Node* last = &epilogue.result().node();
-    epilogues_.emplace(last, std::pair(&product, std::move(epilogue)));
+    epilogues_.emplace(last, std::pair(&first, std::move(epilogue)));
   }
 
   // A Map joins the expression that holds all of its readers, unless a broadcast would then repeat its work.

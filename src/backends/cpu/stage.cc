@@ -85,18 +85,27 @@ class Binder {
                                [](const Shape& shape) { return element_count(shape) == 0; });
   }
 
-  static bool is_large(const Shape& shape) {
-    return shape.size() == 4 &&
-           element_count(shape) * static_cast<int64_t>(sizeof(float)) > kLeastChainedBytes;
+  static bool is_large(const Value& value, const Shape& shape) {
+    return shape.size() == 4 && element_count(shape) > kLeastChainedBytes / size_of(value.dtype());
   }
 
-  bool is_worth_chaining(int step) const { return is_large(shapes_[step].outputs[0]); }
-  bool has_large_input(int step) const { return std::ranges::any_of(shapes_[step].inputs, is_large); }
+  bool is_worth_chaining(int step) const {
+    return is_large(schedule_.steps[step].step->outputs[0], shapes_[step].outputs[0]);
+  }
+
+  bool has_large_input(int step) const {
+    const Values& inputs = schedule_.steps[step].step->inputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (is_large(inputs[i], shapes_[step].inputs[i])) return true;
+    }
+    return false;
+  }
 
   void try_chaining(int step) {
     const Schedule::Entry& entry = schedule_.steps[step];
     const Value& output = entry.step->outputs[0];
-    if (entry.outputs.size() > 1 || output.rank() != 4 || output.dtype() != DType::kFloat32 || is_empty(step))
+    if (entry.outputs.size() > 1 || output.rank() != 4 ||
+        (output.dtype() != DType::kFloat32 && !entry.step->has_typed_rows) || is_empty(step))
       return;
     std::optional<RowJob> job = entry.step->bind_rows(binding(step));
     if (!job) return;

@@ -73,7 +73,12 @@ struct Rows {
   int64_t row_size;
   int64_t capacity, first;
 
-  float* operator[](int64_t y) const { return data + (y - first) % capacity * row_size; }
+  float* operator[](int64_t y) const { return static_cast<float*>(at(y, sizeof(float))); }
+  void* at(int64_t y, int64_t element_size) const {
+    // Whole pictures need no division.
+    const int64_t row = y - first < capacity ? y - first : (y - first) % capacity;
+    return reinterpret_cast<std::byte*>(data) + row * row_size * element_size;
+  }
   int64_t contiguous_from(int64_t y) const { return capacity - (y - first) % capacity; }
 };
 
@@ -127,6 +132,9 @@ class Step {
 
   // Whether the row form takes input 0 whole, as one block in `data`, rather than as a picture.
   bool takes_whole_input = false;
+
+  // Whether the row form serves for an output that is not float32.
+  bool has_typed_rows = false;
 
   // Whether output 0 may be given the memory of input 0.
   bool works_in_place = false;

@@ -1,6 +1,7 @@
 // The CPU backend's products, pictures and recurrence, on random graphs.
 #include <gmock/gmock.h>
 
+#include "backends/cpu/isa.h"
 #include "graph_testing.h"
 
 namespace oarlock {
@@ -118,6 +119,46 @@ TEST(CpuConvolution, ByWinogradWithWeightsTooLargeToKeep) {
     };
     EXPECT_THAT(expect_as_reference(draw, kWinogradSum, seed, 1).steps, Contains("winograd"));
   });
+}
+
+TEST(CpuConvolution, ByWinogradWithLargeDilatedOrGroupedWindows) {
+  int by_winograd = 0;
+  for_each_seed(12, [&](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      Random& random = sketch.choices;
+      Window window(2);
+      for (WindowAxis& axis : window) {
+        axis = {random.pick({3, 3, 5, 6}), 1, random.pick({1, 1, 2, 3})};
+        axis.before = axis.after = axis.span() / 2;
+      }
+      const int64_t groups = random.pick({1, 1, 2});
+      const Value x = sketch.input(
+          {1, sketch.data.between(10, 13), sketch.data.between(11, 14), groups * random.pick({20, 24, 33})});
+      return {with_epilogue(sketch, convolve(sketch, x, groups * random.pick({24, 32, 70}), window, groups))};
+    };
+    by_winograd += std::ranges::count(expect_as_reference(draw, kWinogradSum, seed, 1).steps, "winograd");
+  });
+  EXPECT_GT(by_winograd, 0);
+}
+
+TEST(CpuConvolution, WithFewOutputsFoldsItsDepth) {
+  expect_on_random_graphs(16, kWinogradSum, [](Sketch& sketch) -> Values {
+    Random& random = sketch.choices;
+    const Window window = padded_square(random.pick({1, 1, 3}), random.pick({1, 2}));
+    const Value x = sketch.input(picture_shape(sketch.data, window, random.pick({16, 34, 40, 404})));
+    return {with_epilogue(sketch, convolve(sketch, x, random.pick({2, 3, 4, 7, 8, 11, 18, 24}), window))};
+  });
+}
+
+TEST(CpuConvolution, MergesNarrowGroups) {
+  const auto draw = [](Sketch& sketch) -> Values {
+    return {convolve(sketch, sketch.input({1, 16, 16, 48}), 48, padded_square(3), 12)};
+  };
+  const Compiled compiled = expect_as_reference(draw, kWinogradSum, 1, 1);
+  // Groups of four channels would be too shallow for Winograd's method.
+  if (cpu::best_kernels().lanes == 16) {
+    EXPECT_THAT(compiled.steps, Contains("winograd"));
+  }
 }
 
 TEST(CpuConvolution, Transposed) {

@@ -1,4 +1,4 @@
-// The vectorised float32 kernels. They know only pointers, extents and strides (in elements), and never
+// The vectorised kernels. They know only pointers, extents and strides (in elements), and never
 // throw, allocate or touch memory outside their operands. Each source here is compiled once for each
 // instruction set.
 #pragma once
@@ -10,27 +10,43 @@ namespace oarlock::cpu {
 // No vector is wider, so arrays padded to a multiple of this can be read in whole vectors.
 inline constexpr int64_t kMaxLanes = 16;
 
-// What is done to a sum before it is stored:
-//   y = activation(sum * scale + bias [+ residual]) [* late_scale + late_bias] [+ residual]
-// The arrays have an entry for each channel, and may be read kMaxLanes past the last.
-struct Epilogue {
-  enum Activation : uint8_t { kNone, kClamp, kLeaky, kHardSwish };
+// From this many lanes on, a panel may have a fold of 4 in one vector, or of 2 in one or three.
+inline constexpr int64_t kLeastFoldedLanes = 8;
 
-  const float* scale = nullptr;
-  const float* bias = nullptr;
-  Activation activation = kNone;
+// One thing that is done to a sum y before it is stored. The arrays have an entry for each channel, and may
+// be read kMaxLanes past the last.
+struct EpilogueStage {
+  enum Kind : uint8_t {
+    kAffine,     // y * scale + bias
+    kClamp,      // Between low and high.
+    kLeaky,      // y < 0 ? y * scale : y
+    kHardSwish,  // See ScalarOp.
+    kAddFloats,  // y + residual
+
+    // Only for kernels that read int8, and for finish_elements:
+    kAddBytes,  // y + residual * scale
+    kRoundEven,
+    kRoundAway,
+  };
+
+  Kind kind;
   float low = 0, high = 0;
-  const float* slopes = nullptr;
-  const float* late_scale = nullptr;  // Null for none.
-  const float* late_bias = nullptr;
-  bool late_residual = false;
+  const float *scale = nullptr, *bias = nullptr;
+};
+
+struct Epilogue {
+  const EpilogueStage *begin = nullptr, *end = nullptr;
+  bool gives_bytes = false;  // Stores int8; the stages then leave whole numbers in its range.
 };
 
 // Rows `first_row` to `m` of c[m, columns] = a[m, taps * run] b, for one panel of b.
 //
 // Row i of `a` starts at a + (i / line_length) * line_stride + (i % line_length) * a_stride, and is made of
 // one run at each tap's offset. That is a matrix, or the windows of a convolution over the lines of a padded
-// picture. The panel is [taps * run, columns rounded up to whole vectors].
+// picture. The panel is [taps * run / fold, columns, fold], with rows padded to whole vectors. A fold of 2 or
+// 4 fills the lanes that few columns would leave idle.
+//
+// In an integer product each element of `a` and of the panel is a word: see IntegerKernels.
 struct PanelProduct {
   const float* a;
   int64_t a_stride, line_length, line_stride;
@@ -38,13 +54,14 @@ struct PanelProduct {
   int64_t taps, run;
   const float* panel;
   int64_t first_row, m, columns;
-  float* c;
-  int64_t c_stride;
-  bool accumulate;  // Adds to what c holds.
+  void* c;  // At channel 0, as `residual` is.
+  int64_t c_stride, first_channel;
+  int64_t fold = 1;
+  bool accumulate;              // For floats: adds to what c holds.
+  const int32_t* initial_sums;  // For integers: one for each column, padded to whole vectors.
 
-  const Epilogue* epilogue;  // Null to store the plain sums.
-  int64_t first_channel;
-  const float* residual;  // Laid out as c; null for none.
+  Epilogue epilogue;
+  const void* residual;  // Laid out as c; null for none.
 
   // What the next call will use, to fetch in the meantime: its weights, and how far its c and residual lie
   // from these.
@@ -52,18 +69,39 @@ struct PanelProduct {
   int64_t upcoming_size, upcoming_c_offset;
 };
 
-// One output row of a depthwise convolution of a [width, channels] picture. The weights are [vectors of
-// channels, rows, columns, lanes]. A last vector that would be short overlaps the one before it, if there is
-// one.
+struct ProductKernel {
+  // The rows of the register tile for a panel of that many vectors; 0 past the widest.
+  int64_t tile_rows[6];
+  void (*multiply_panel)(const PanelProduct& product);
+};
+
+// Exact products of int8 values. A word is 32 bits that hold four of them where the processor has dot
+// products of bytes, and otherwise two as int16, so that nothing saturates.
+struct IntegerKernels {
+  ProductKernel product;    // Null where floats are faster.
+  int64_t values_per_word;  // 4 or 2.
+  uint8_t input_offset;     // Is added to each byte of `a`, for an instruction that takes them unsigned.
+
+  // Turns each row of x[rows, count] into words of `a`. The last word of a row is filled up with anything.
+  void (*make_words)(const int8_t* x, int64_t rows, int64_t count, float* words);
+
+  // out = x * factor. False, and soon, if those are not all values of an int8 but for float32's rounding.
+  bool (*try_bytes)(const float* x, int64_t count, float factor, int8_t* out);
+};
+
+// One output row of a depthwise convolution of a [width, channels] picture of floats or int8. The weights are
+// [vectors of channels, rows, columns, lanes]. A last vector that would be short overlaps the one before it,
+// if there is one.
 struct DepthwiseRow {
-  const float* const* rows;  // Those under the window that lie within the picture.
-  const float* weights;      // Of the first of those rows.
-  int64_t weight_stride;     // From one vector of channels to the next.
+  const void* const* rows;  // Those under the window that lie within the picture.
+  const float* weights;     // Of the first of those rows.
+  int64_t weight_stride;    // From one vector of channels to the next.
   int64_t row_count, columns, stride, dilation, padding;
   int64_t input_width, output_width, channels;
-  float* output;
-  const Epilogue* epilogue;
-  const float* residual;
+  int64_t pixel_stride;  // Of the input and the output.
+  void* output;
+  Epilogue epilogue;
+  const void* residual;
 };
 
 // Winograd's F(4x4, 3x3) turns each 6x6 tile into 36 independent products. A transformed array is
@@ -72,10 +110,10 @@ inline constexpr int kWinogradPoints = 36;
 
 struct WinogradInput {
   const float* rows[6];  // Null outside the picture.
-  int64_t width, channels;
+  int64_t width, pixel_stride, channels;
   int64_t first_column, tiles;  // The column may be negative.
-  float* transformed;           // Its channels are rounded up to whole vectors.
-  int64_t point_stride;
+  float* transformed;           // It is written in whole vectors.
+  int64_t tile_stride, point_stride;
 };
 
 struct WinogradOutput {
@@ -84,7 +122,7 @@ struct WinogradOutput {
   float* rows[4];  // At the first tile and channel; null past the last row.
   const float* residual_rows[4];
   int64_t width, pixel_stride, channels;
-  const Epilogue* epilogue;
+  Epilogue epilogue;
   int64_t first_channel;
 };
 
@@ -135,10 +173,11 @@ struct Kernels {
   const char* name;
   int64_t lanes;
 
-  // The rows of the register tile for a panel of that many vectors; 0 past the widest.
-  int64_t tile_rows[6];
+  // The table with half of the lanes, if there is one.
+  const Kernels* narrower;
 
-  void (*multiply_panel)(const PanelProduct& product);
+  ProductKernel product;
+  IntegerKernels integers;
 
   // out[i] = a[i * a_stride ...] . b
   void (*dot_rows)(const float* a, int64_t a_stride, int64_t rows, const float* b, int64_t depth, float* out);
@@ -147,10 +186,15 @@ struct Kernels {
   // count.
   double (*saturate)(int64_t rounds);
 
-  void (*depthwise_row)(const DepthwiseRow& row);
+  void (*depthwise_floats)(const DepthwiseRow& row);
+  void (*depthwise_bytes)(const DepthwiseRow& row);
 
-  // From a panel's [9][tap_stride] weights to [36][count], where count is whole vectors.
-  void (*winograd_weights)(const float* taps, int64_t tap_stride, int64_t count, float* transformed,
+  // An epilogue that is the same for every channel, on elements that are int8 or floats.
+  void (*finish_elements)(const void* x, bool bytes, int64_t count, const Epilogue& epilogue,
+                          const void* residual, void* out);
+
+  // From nine taps of `count` weights, each null for zeros, to [36][count], where count is whole vectors.
+  void (*winograd_weights)(const float* const (&taps)[9], int64_t count, float* transformed,
                            int64_t point_stride);
   void (*winograd_input)(const WinogradInput& input);
   void (*winograd_output)(const WinogradOutput& output);

@@ -11,6 +11,7 @@
 
 #define OARLOCK_UNROLL _Pragma("GCC unroll 32")
 #define OARLOCK_INLINE static inline __attribute__((always_inline))
+#define OARLOCK_LAMBDA __attribute__((always_inline))
 
 namespace oarlock::cpu::OARLOCK_ISA {
 
@@ -25,6 +26,7 @@ static_assert(kLanes <= kMaxLanes);
 
 // Each kernel file puts its own functions in the table.
 void add_products(Kernels& kernels);
+void add_integers(Kernels& kernels);
 void add_depthwise(Kernels& kernels);
 void add_winograd(Kernels& kernels);
 void add_elementwise(Kernels& kernels);
@@ -63,6 +65,9 @@ OARLOCK_INLINE Vec load(const float* from, int64_t count) {
 
 OARLOCK_INLINE void store(Vec v, float* to, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return store(v, to);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(v, hn::FirstN(Tag(), count), Tag(), to);
+#else
   // AVX2's masked store takes dozens of cycles on AMD's cores.
   float lanes[kLanes];
   store(v, lanes);
@@ -72,6 +77,7 @@ OARLOCK_INLINE void store(Vec v, float* to, int64_t count) {
     __builtin_memcpy(to + done, lanes + done, piece * sizeof(float));
     done += piece;
   }
+#endif
 }
 
 // sum += a * b. Left to itself, g++ 12 moves a full tile of sums from register to register and spills some,
@@ -103,61 +109,5 @@ OARLOCK_INLINE float sum_of_lanes(Vec v) { return hn::GetLane(hn::SumOfLanes(Tag
 
 OARLOCK_INLINE Vec hard_swish(Vec x) { return x * clamp(hn::MulAdd(x, splat(1.f / 6), splat(0.5f)), 0, 1); }
 OARLOCK_INLINE Vec leaky(Vec x, Vec slope) { return hn::IfThenElse(hn::Lt(x, zero()), x * slope, x); }
-
-template <int kRows, int kVectors>
-OARLOCK_INLINE void clear(Vec (&tile)[kRows][kVectors]) {
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) tile[i][j] = zero();
-  }
-}
-
-// These two touch the first `rows` rows, whose last vectors have `last_lanes`.
-template <int kRows, int kVectors>
-OARLOCK_INLINE void add_tile(Vec (&tile)[kRows][kVectors], const float* from, int64_t stride,
-                             int64_t last_lanes, int64_t rows = kRows) {
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(from, stride)) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
-      if (i < rows) tile[i][j] += load(from + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
-    }
-  }
-}
-
-template <int kRows, int kVectors>
-OARLOCK_INLINE void store_tile(const Vec (&tile)[kRows][kVectors], float* to, int64_t stride,
-                               int64_t last_lanes, int64_t rows = kRows) {
-  OARLOCK_UNROLL for (int i = 0; i < kRows; ++i, advance(to, stride)) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
-      if (i < rows) store(tile[i][j], to + j * kLanes, j + 1 < kVectors ? kLanes : last_lanes);
-    }
-  }
-}
-
-// Applies the epilogue to a tile of sums whose vector j holds the channels from `channel` + j * kLanes on.
-// `add_residual()` is called only if `has_residual`.
-template <int kRows, int kVectors, class Residual>
-OARLOCK_INLINE void finish(Vec (&tile)[kRows][kVectors], const Epilogue& epilogue, int64_t channel,
-                           bool has_residual, const Residual& add_residual) {
-  const auto each = [&](const auto& function) __attribute__((always_inline)) {
-    OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
-      OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) tile[i][j] = function(tile[i][j], j);
-    }
-  };
-  const auto of_channel = [&](const float* values, int j) { return load(values + channel + j * kLanes); };
-  const auto affine = [&](const float* scale, const float* bias) __attribute__((always_inline)) {
-    each([&](Vec x, int j) { return hn::MulAdd(x, of_channel(scale, j), of_channel(bias, j)); });
-  };
-
-  affine(epilogue.scale, epilogue.bias);
-  if (has_residual && !epilogue.late_residual) add_residual();
-  if (epilogue.activation == Epilogue::kClamp) {
-    each([&](Vec x, int) { return clamp(x, epilogue.low, epilogue.high); });
-  } else if (epilogue.activation == Epilogue::kHardSwish) {
-    each([](Vec x, int) { return hard_swish(x); });
-  } else if (epilogue.activation == Epilogue::kLeaky) {
-    each([&](Vec x, int j) { return leaky(x, of_channel(epilogue.slopes, j)); });
-  }
-  if (epilogue.late_scale != nullptr) affine(epilogue.late_scale, epilogue.late_bias);
-  if (has_residual && epilogue.late_residual) add_residual();
-}
 
 }  // namespace oarlock::cpu::OARLOCK_ISA

@@ -5,6 +5,7 @@ namespace oarlock::cpu::OARLOCK_ISA {
 void fill_table(Kernels& kernels) {
   kernels.lanes = kLanes;
   add_products(kernels);
+  add_integers(kernels);
   add_depthwise(kernels);
   add_winograd(kernels);
   add_elementwise(kernels);

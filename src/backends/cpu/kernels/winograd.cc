@@ -1,7 +1,7 @@
 // The transforms of Winograd's F(4x4, 3x3) at the points 0, +-a, +-b and infinity, with a = 1/sqrt 2 and b =
 // sqrt 2. These points lose about five times less precision than the textbook's 1 and 2. Each transform is
 // its one-dimensional form applied along both axes. The 36 points are stored column by column.
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/tile.h"
 
 namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
@@ -52,14 +52,13 @@ OARLOCK_INLINE void store_points(const Vec (&points)[6], float*& to, int64_t poi
   }
 }
 
-void winograd_weights(const float* taps, int64_t tap_stride, int64_t count, float* transformed,
+void winograd_weights(const float* const (&taps)[9], int64_t count, float* transformed,
                       int64_t point_stride) {
   for (int64_t i = 0; i < count; i += kLanes) {
+    const auto tap = [&](int index) { return taps[index] == nullptr ? zero() : load(taps[index] + i); };
     Vec rows[3][6];
-    OARLOCK_UNROLL for (int y = 0; y < 3; ++y) {
-      const float* left = taps + 3 * y * tap_stride + i;
-      transform_weights(load(left), load(left + tap_stride), load(left + 2 * tap_stride), rows[y]);
-    }
+    OARLOCK_UNROLL for (int y = 0; y < 3; ++y)
+        transform_weights(tap(3 * y), tap(3 * y + 1), tap(3 * y + 2), rows[y]);
     float* to = transformed + i;
     OARLOCK_UNROLL for (int x = 0; x < 6; ++x) {
       Vec points[6];
@@ -76,9 +75,9 @@ OARLOCK_INLINE void transform_tile(const WinogradInput& p, int64_t first_column,
     Vec rows[6][6];
     OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
       const bool row_outside = kAtEdge && p.rows[y] == nullptr;
-      const float* from = (row_outside ? transformed : p.rows[y]) + first_column * channels + channel;
+      const float* from = (row_outside ? transformed : p.rows[y]) + first_column * p.pixel_stride + channel;
       Vec pixels[6];
-      OARLOCK_UNROLL for (int x = 0; x < 6; ++x, advance(from, channels)) {
+      OARLOCK_UNROLL for (int x = 0; x < 6; ++x, advance(from, p.pixel_stride)) {
         const bool outside =
             row_outside || (kAtEdge && (first_column + x < 0 || first_column + x >= p.width));
         pixels[x] = outside ? zero() : load(from, kAtEdge ? channels - channel : kLanes);
@@ -100,7 +99,7 @@ void winograd_input(const WinogradInput& input) {
   for (const float* row : p.rows) plain = plain && row != nullptr;
   for (int64_t tile = 0; tile < p.tiles; ++tile) {
     const int64_t column = p.first_column + 4 * tile;
-    float* transformed = p.transformed + tile * whole_vectors(p.channels);
+    float* transformed = p.transformed + tile * p.tile_stride;
     if (plain && column >= 0 && column + 6 <= p.width) {
       transform_tile<false>(p, column, transformed);
     } else {
@@ -124,19 +123,14 @@ void winograd_output(const WinogradOutput& p) {
         OARLOCK_UNROLL for (int i = 0; i < 6; ++i, advance(from, point_stride)) points[i] = load(from);
         transform_output(points, columns[j]);
       }
-      const int64_t first = x * pixel_stride + channel;
+      const TilePlace place{x * pixel_stride + channel, pixel_stride, lanes, pixels};
       for (int y = 0; y < 4 && p.rows[y] != nullptr; ++y) {
         Vec row[4];
         transform_output(
             {columns[0][y], columns[1][y], columns[2][y], columns[3][y], columns[4][y], columns[5][y]}, row);
         Vec tile[4][1] = {{row[0]}, {row[1]}, {row[2]}, {row[3]}};
-        const float* residual = p.residual_rows[y];
-        finish(
-            tile, *p.epilogue, p.first_channel + channel,
-            residual != nullptr, [&]() __attribute__((always_inline)) {
-              add_tile(tile, residual + first, pixel_stride, lanes, pixels);
-            });
-        store_tile(tile, p.rows[y] + first, pixel_stride, lanes, pixels);
+        finish<false>(tile, p.epilogue, p.first_channel + channel, p.residual_rows[y], place);
+        store_tile(tile, p.rows[y], place);
       }
     }
   }

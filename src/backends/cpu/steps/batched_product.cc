@@ -43,7 +43,7 @@ class BatchedProductStep final : public Step {
     b.strides.insert(b.strides.begin(), output.size() - b.strides.size(), 0);
     if (transpose_b_) std::swap(b.strides[batches.size()], b.strides.back());
     const MatrixLayout layout{columns, b.strides.back(), depth, b.strides[batches.size()]};
-    const Panels panels(kernels, depth, columns);
+    const Panels panels(kernels.product, kernels.lanes, depth, columns);
     // With few rows, packing would cost as much as the product.
     const bool dots = layout.run_stride == 1 && (columns == 1 || rows == 1);
 
@@ -72,7 +72,7 @@ class BatchedProductStep final : public Step {
                        pack(kernels, right, layout, panels, packed);
                      PanelProduct product = matrix_product(left, a_stride, count, depth, result, columns);
                      product.panel = packed;
-                     multiply(kernels, product, panels);
+                     multiply(product, panels);
                    }
                    row += count;
                  }

@@ -8,8 +8,9 @@ class DenseStep final : public FusedStep {
  public:
   DenseStep(const Kernels& table, const Node& node, const MatrixLayout& layout, FusedEpilogue fused)
       : FusedStep(table, "dense", node, std::move(fused)),
-        weights_(packed_weight(table, *float_weight(node.inputs[1]), layout)),
-        panels_(weights_->panels) {}
+        weights_(packed_operand(table, node, layout)),
+        panels_(weights_->panels),
+        depth_(layout.run) {}
 
   std::optional<Job> bind(const Binding& binding) const override {
     const int64_t rows = element_count(binding.outputs[0]) / panels_.columns;
@@ -22,27 +23,25 @@ class DenseStep final : public FusedStep {
     const int64_t row_parts = rows >= panels_.columns ? std::min(tasks, ceil_div(rows, kLeastRows))
                                                       : ceil_div(tasks, panels_.count());
     const int64_t column_parts = std::min(panels_.count(), tasks / row_parts);
-    return Job{row_parts * column_parts, 0, flops(rows),
-               [=, this](const Operands& operands, int64_t task, float*) {
+    return Job{row_parts * column_parts, scratch(rows), flops(rows),
+               [=, this](const Operands& operands, int64_t task, float* words) {
                  const Interval part = share(rows, task / column_parts, row_parts);
-                 const int64_t offset = part.begin * panels_.columns;
-                 run(operands.input(0) + part.begin * panels_.depth, part.size(),
-                     has_residual() ? operands.input(1) + offset : nullptr, operands.output() + offset,
-                     share(panels_.count(), task % column_parts, column_parts));
+                 run(places(operands, part.begin * depth_, part.begin * panels_.columns), part.size(),
+                     share(panels_.count(), task % column_parts, column_parts), words);
                }};
   }
 
   std::optional<RowJob> bind_rows(const Binding& binding) const override {
     const Shape& output = binding.outputs[0];
     return RowJob{.band = band_for_product(output, panels_),
+                  .scratch = scratch(output[1] * output[2]),
                   .flops = flops(element_count(output) / panels_.columns),
                   .needs = [](size_t, Interval rows) { return rows; },
                   .run =
                       [this, width = output[2]](const Band& band) {
                         for (int64_t y = band.rows.begin; y < band.rows.end;) {
                           const Interval piece = band.piece_from(y, band.inputs);
-                          run(band.inputs[0][y], piece.size() * width, residual_row(band, y), band.output[y],
-                              {0, panels_.count()});
+                          run(places(band, y), piece.size() * width, {0, panels_.count()}, band.scratch);
                           y = piece.end;
                         }
                       }};
@@ -50,19 +49,37 @@ class DenseStep final : public FusedStep {
 
  private:
   double flops(int64_t rows) const {
-    return 2. * static_cast<double>(rows) * static_cast<double>(panels_.depth * panels_.columns);
+    return 2. * static_cast<double>(rows) * static_cast<double>(depth_ * panels_.columns);
   }
 
-  void run(const float* input, int64_t rows, const float* residual, float* output, Interval chosen) const {
-    PanelProduct product = matrix_product(input, panels_.depth, rows, panels_.depth, output, panels_.columns);
-    product.panel = weights_->group(0);
-    product.epilogue = &epilogue_;
-    product.residual = residual;
-    multiply(kernels, product, panels_, chosen);
+  // Integers are made into words this many rows at a time.
+  static constexpr int64_t kBlockRows = 240;
+
+  int64_t scratch(int64_t rows) const {
+    return reads_bytes() ? std::min(rows, kBlockRows) * panels_.depth : 0;
+  }
+
+  void run(const Places& at, int64_t rows, Interval chosen, float* words) const {
+    const int64_t blocks = reads_bytes() ? ceil_div(rows, kBlockRows) : 1;
+    for (int64_t index = 0; index < blocks; ++index) {
+      const Interval block = share(rows, index, blocks);
+      if (reads_bytes())
+        kernels.integers.make_words(static_cast<const int8_t*>(at.input) + block.begin * depth_, block.size(),
+                                    depth_, words);
+      const int64_t offset = block.begin * panels_.columns;
+      PanelProduct product = matrix_product(
+          reads_bytes() ? words : static_cast<const float*>(at.input), panels_.depth, block.size(),
+          panels_.depth, static_cast<std::byte*>(at.output) + offset * output_size_, panels_.columns);
+      product.epilogue = epilogue_;
+      if (has_residual())
+        product.residual = static_cast<const std::byte*>(at.residual) + offset * residual_size_;
+      weights_->multiply(product, 0, chosen);
+    }
   }
 
   std::shared_ptr<const PackedMatrices> weights_;
   Panels panels_;
+  int64_t depth_;
 };
 
 }  // namespace

@@ -6,14 +6,20 @@ namespace {
 
 constexpr int64_t kFloatsPerPointer = 2;
 
+// The widest kernels whose vectors the channels fill.
+const Kernels& fitting(const Kernels& kernels, int64_t channels) {
+  return channels < kernels.lanes && kernels.narrower != nullptr ? fitting(*kernels.narrower, channels)
+                                                                 : kernels;
+}
+
 class DepthwiseStep final : public FusedStep {
  public:
   DepthwiseStep(const Kernels& table, const Node& node, FusedEpilogue fused)
       : FusedStep(table, "depthwise", node, std::move(fused)), window_(node.as<core::Conv>()->window) {
     settings = {window_[0].before, window_[1].before};
-    const Weight& weight = *float_weight(node.inputs[1]);
+    const Weight& weight = weight_of(node);
     weights_ = weight.form<Tensor>(format("{} depthwise", table.name), [&] {
-      const Tensor plain = weight.tensor();
+      const Tensor plain = weight.tensor().converted(DType::kFloat32);
       const int64_t channels = plain.dim(0);
       const int64_t taps = window_[0].size * window_[1].size;
       const int64_t lanes = std::min(table.lanes, channels);
@@ -31,40 +37,61 @@ class DepthwiseStep final : public FusedStep {
     const Shape& output = binding.outputs[0];
     const BoundWindow down(window_[0], binding.extents, input[1]);
     const BoundWindow across(window_[1], binding.extents, input[2]);
-    const DepthwiseRow shared{nullptr,
-                              weights_->data<float>(),
-                              down.size * across.size * kernels.lanes,
-                              0,
-                              across.size,
-                              across.stride,
-                              across.dilation,
-                              across.before,
-                              input[2],
-                              output[2],
-                              output[3],
-                              nullptr,
-                              &epilogue_};
-    return RowJob{.scratch = down.size * kFloatsPerPointer,
+    const DepthwiseRow shared{.weights = weights_->data<float>(),
+                              .weight_stride = down.size * across.size * kernels.lanes,
+                              .columns = across.size,
+                              .stride = across.stride,
+                              .dilation = across.dilation,
+                              .padding = across.before,
+                              .input_width = input[2],
+                              .output_width = output[2],
+                              .channels = output[3],
+                              .pixel_stride = output[3],
+                              .epilogue = epilogue_};
+    return RowJob{.scratch = 2 * down.size * kFloatsPerPointer,
                   .flops = 2. * static_cast<double>(element_count(output)) *
                            static_cast<double>(down.size * across.size),
                   .needs = down,
-                  .run = [this, down, shared](const Band& band) {
-                    const auto** rows = reinterpret_cast<const float**>(band.scratch);
-                    const int64_t y = band.rows.begin;
-                    DepthwiseRow row = shared;
-                    for (int64_t tap = 0; tap < down.size; ++tap) {
-                      if (down.position(y, tap) < 0) row.weights += row.columns * kernels.lanes;
-                      if (down.contains(down.position(y, tap)))
-                        rows[row.row_count++] = band.inputs[0][down.position(y, tap)];
-                    }
-                    row.rows = rows;
-                    row.output = band.output[y];
-                    row.residual = residual_row(band, y);
-                    kernels.depthwise_row(row);
-                  }};
+                  .run = [this, down, shared](const Band& band) { run(band, down, shared); }};
   }
 
  private:
+  void run(const Band& band, const BoundWindow& down, DepthwiseRow row) const {
+    const auto** rows = reinterpret_cast<const void**>(band.scratch);
+    const int64_t y = band.rows.begin;
+    for (int64_t tap = 0; tap < down.size; ++tap) {
+      const int64_t source = down.position(y, tap);
+      if (source < 0) row.weights += row.columns * kernels.lanes;
+      if (down.contains(source)) rows[row.row_count++] = band.inputs[0].at(source, input_size_);
+    }
+    const Places at = places(band, y);
+    row.rows = rows;
+    row.output = at.output;
+    row.residual = at.residual;
+    const auto convolve = reads_bytes() ? kernels.depthwise_bytes : kernels.depthwise_floats;
+    if (row.dilation == 1 || row.stride > 1) return convolve(row);
+    for (int64_t x = 0; x < std::min(row.dilation, row.output_width); ++x)
+      convolve(on_grid(row, x, rows + down.size));
+  }
+
+  // The outputs x, x + dilation... of a dilated window are those of a plain one on every dilation-th pixel.
+  DepthwiseRow on_grid(const DepthwiseRow& whole, int64_t x, const void** rows) const {
+    DepthwiseRow row = whole;
+    row.dilation = 1;
+    row.padding = -floor_div(x - whole.padding, whole.dilation);
+    const int64_t first = x - whole.padding + row.padding * whole.dilation;
+    row.input_width = ceil_div(whole.input_width - first, whole.dilation);
+    row.output_width = ceil_div(whole.output_width - x, whole.dilation);
+    row.pixel_stride *= whole.dilation;
+    for (int64_t i = 0; i < row.row_count; ++i)
+      rows[i] = static_cast<const std::byte*>(whole.rows[i]) + first * row.channels * input_size_;
+    row.rows = rows;
+    row.output = static_cast<std::byte*>(whole.output) + x * row.channels * output_size_;
+    if (has_residual())
+      row.residual = static_cast<const std::byte*>(whole.residual) + x * row.channels * residual_size_;
+    return row;
+  }
+
   std::array<WindowAxis, 2> window_;
   std::shared_ptr<const Tensor> weights_;
 };
@@ -72,7 +99,8 @@ class DepthwiseStep final : public FusedStep {
 }  // namespace
 
 StepPtr depthwise_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue) {
-  return std::make_unique<DepthwiseStep>(kernels, node, std::move(epilogue));
+  return std::make_unique<DepthwiseStep>(fitting(kernels, node.inputs[1].dim(0).hint()), node,
+                                         std::move(epilogue));
 }
 
 }  // namespace oarlock::cpu

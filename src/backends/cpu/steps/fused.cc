@@ -1,5 +1,8 @@
 #include "backends/cpu/steps/fused.h"
 
+#include "backends/cpu/integer_matrix.h"
+#include "backends/cpu/quantization.h"
+
 namespace oarlock::cpu {
 
 FusedStep::FusedStep(const Kernels& table, std::string name, const Node& node, FusedEpilogue fused)
@@ -7,7 +10,12 @@ FusedStep::FusedStep(const Kernels& table, std::string name, const Node& node, F
       fused_(std::move(fused)),
       epilogue_(fused_.view()) {
   if (fused_.residual()) inputs.push_back(fused_.residual());
+  input_size_ = size_of(inputs[0].dtype());
+  residual_size_ = size_of(inputs.back().dtype());
+  output_size_ = size_of(outputs[0].dtype());
+  has_typed_rows = true;
   origin = node.origin;
+  if (reads_bytes() && !is_conversion(node)) kernel += " int8";
 }
 
 int64_t band_for_product(const Shape& output, const Panels& panels) {
@@ -17,8 +25,25 @@ int64_t band_for_product(const Shape& output, const Panels& panels) {
   return ceil_div(output[1], bands);
 }
 
+std::shared_ptr<const PackedMatrices> packed_operand(const Kernels& kernels, const Node& node,
+                                                     const MatrixLayout& layout, int64_t groups) {
+  return node.inputs[1].dtype() == DType::kInt8 ? packed_integers(kernels, weight_of(node), groups)
+                                                : packed_weight(kernels, weight_of(node), layout, groups);
+}
+
+bool is_depthwise(const Node& node) {
+  const auto* conv = node.as<core::Conv>();
+  return conv != nullptr && !conv->is_pointwise() && node.inputs[1].dim(1).is(1) &&
+         node.inputs[1].dim(0).is(conv->groups);
+}
+
+bool is_conversion(const Node& node) {
+  return host_function<Quantize>(node) != nullptr || host_function<Dequantize>(node) != nullptr;
+}
+
 bool takes_epilogue(const Node& node) {
-  if (node.inputs.size() != 2 || float_weight(node.inputs[1]) == nullptr) return false;
+  if (node.inputs.size() != 2 || node.outputs[0].dtype != DType::kFloat32) return false;
+  if (node.inputs[1].dtype() != DType::kInt8 && float_weight(node.inputs[1]) == nullptr) return false;
   // A single column fills one lane of a tile, and is better done as dot products.
   if (node.as<core::MatMul>() != nullptr)
     return node.inputs[1].rank() == 2 && !node.outputs[0].shape.back().is(1);
@@ -26,9 +51,10 @@ bool takes_epilogue(const Node& node) {
 }
 
 StepPtr fused_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue) {
+  if (is_conversion(node)) return conversion_step(kernels, node, std::move(epilogue));
   if (node.as<core::ConvTranspose>() != nullptr)
     return conv_transpose_step(kernels, node, std::move(epilogue));
-  const Shape& weight = float_weight(node.inputs[1])->shape();
+  const Shape& weight = weight_of(node).shape();
   const MatrixLayout by_columns{weight[0], weight[1], weight[1], 1};
   if (const auto* product = node.as<core::MatMul>()) {
     const MatrixLayout by_rows{weight[1], 1, weight[0], weight[1]};
@@ -36,8 +62,7 @@ StepPtr fused_step(const Kernels& kernels, const Node& node, FusedEpilogue epilo
   }
   const core::Conv& conv = *node.as<core::Conv>();
   if (conv.is_pointwise()) return dense_step(kernels, node, by_columns, std::move(epilogue));
-  const bool depthwise = weight[1] == 1 && weight[0] == conv.groups;
-  return (depthwise ? depthwise_step : conv_step)(kernels, node, std::move(epilogue));
+  return (is_depthwise(node) ? depthwise_step : conv_step)(kernels, node, std::move(epilogue));
 }
 
 }  // namespace oarlock::cpu

@@ -12,13 +12,30 @@ class FusedStep : public Step {
   FusedStep(const Kernels& table, std::string name, const Node& node, FusedEpilogue fused);
 
  protected:
+  struct Places {
+    const void *input, *residual;
+    void* output;
+  };
+
+  bool reads_bytes() const { return input_size_ == 1; }
   bool has_residual() const { return inputs.size() > 1; }
-  const float* residual_row(const Band& band, int64_t y) const {
-    return has_residual() ? band.inputs[1][y] : nullptr;
+
+  // At those elements of the input, and of the output and the residual.
+  Places places(const Operands& operands, int64_t input, int64_t output) const {
+    return {operands.inputs[0] + input * input_size_,
+            has_residual() ? operands.inputs[1] + output * residual_size_ : nullptr,
+            operands.outputs[0] + output * output_size_};
+  }
+
+  // At row y of each. The input's is of use only to a step without a window.
+  Places places(const Band& band, int64_t y) const {
+    return {band.inputs[0].at(y, input_size_),
+            has_residual() ? band.inputs[1].at(y, residual_size_) : nullptr, band.output.at(y, output_size_)};
   }
 
   FusedEpilogue fused_;
   Epilogue epilogue_;
+  int64_t input_size_, residual_size_, output_size_;
 };
 
 // A window along one axis, bound to a run.
@@ -46,15 +63,29 @@ struct BoundWindow {
 // The rows of a band that give a matrix product enough pixels to pay for reading its weights.
 int64_t band_for_product(const Shape& output, const Panels& panels);
 
+// A band's part of the channels, as groups and the panels of each.
+inline std::pair<Interval, Interval> share_channels(const Band& band, int64_t groups, const Panels& panels) {
+  if (groups > 1) return {share(groups, band.part, band.parts), {0, panels.count()}};
+  return {{0, 1}, share(panels.count(), band.part, band.parts)};
+}
+
+// The node's weight, whose place is `layout` if it holds floats.
+std::shared_ptr<const PackedMatrices> packed_operand(const Kernels& kernels, const Node& node,
+                                                     const MatrixLayout& layout, int64_t groups = 1);
+
+inline const Weight& weight_of(const Node& node) {
+  return *node.inputs[1].node().as<core::Constant>()->weight;
+}
+
 // `layout` is the place of the [depth, columns] matrix in the node's weight.
 StepPtr dense_step(const Kernels& kernels, const Node& node, const MatrixLayout& layout,
                    FusedEpilogue epilogue);
 StepPtr depthwise_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 StepPtr conv_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 StepPtr conv_transpose_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
+StepPtr conversion_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 
-// For a 3x3 convolution of stride 1 with packed weights `plain`. Nothing if the direct form is faster at this
-// shape.
+// For a convolution with packed weights `plain`. Nothing if the direct form is faster at this shape.
 std::optional<RowJob> winograd_job(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
                                    const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
                                    const Binding& binding);

@@ -112,9 +112,8 @@ class RecurrentStep final : public Step {
 
   void multiply_states(const float* states, int64_t rows, const PackedMatrices& weights,
                        float* products) const {
-    PanelProduct product = matrix_product(states, width_, rows, width_, products, columns_);
-    product.panel = weights.group(0);
-    multiply(kernels, product, weights.panels);
+    weights.multiply(matrix_product(states, width_, rows, width_, products, columns_), 0,
+                     {0, weights.panels.count()});
   }
 
   void advance(const CellStep& step) const {

@@ -11,8 +11,10 @@ namespace oarlock::cpu {
 
 using StepPtr = std::unique_ptr<Step>;
 
-// Whether the node is a product with constant float32 weights, which `fused_step` covers.
+// `fused_step` covers products with constant weights, and conversions to and from int8.
 bool takes_epilogue(const Node& node);
+bool is_depthwise(const Node& node);
+bool is_conversion(const Node& node);
 StepPtr fused_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 
 // Whether a Map can be one of the members of `map_step`, which are in topological order and end with the

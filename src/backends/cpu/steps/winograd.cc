@@ -1,20 +1,28 @@
-// 3x3 convolutions by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications.
+// Convolutions of stride 1 by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications.
+//
+// A larger window is cut into 3x3 blocks, filled up with zeros, which act as further input channels. A
+// dilated one is a plain window on each of the picture's interleaved grids.
 //
 // The transformed weights are four times larger than the plain ones. Small layers keep them; large ones
-// transform a block at a time as it is needed, which holds no more memory and reads a quarter as much of it.
+// transform a piece at a time as it is needed, which holds no more memory and reads a quarter as much of it.
 #include "backends/cpu/steps/fused.h"
 
 namespace oarlock::cpu {
 namespace {
 
-// Measured on Zen 3.
+// Measured on Zen 3 and Zen 5.
 constexpr int64_t kMostKeptWeights = 160 << 10;  // Floats, after the transform.
-constexpr int64_t kKeptBlockSize = 56 << 10;  // Floats of transformed input that share L2 with kept weights.
-constexpr int64_t kTransformedBlockTiles = 64;  // Enough tiles to pay for transforming the weights.
-constexpr int64_t kBlockChannels = 64;
+constexpr int64_t kKeptBatchSize = 56 << 10;  // Floats of transformed input that share L2 with kept weights.
+constexpr int64_t kTransformedBatchTiles = 64;  // Enough tiles to pay for transforming the weights.
+constexpr int64_t kPieceChannels = 64;
 
 // The 36 parts of a transformed array would otherwise fall on the same sets of the cache.
 int64_t point_stride(int64_t size) { return round_up(size, 32) + 16; }
+
+// The tiles that cover some outputs of one axis: `dilation` of them for every 4 * dilation.
+int64_t tile_count(int64_t outputs, int64_t dilation) {
+  return outputs / (4 * dilation) * dilation + std::min(dilation, outputs % (4 * dilation));
+}
 
 class Winograd {
  public:
@@ -26,44 +34,54 @@ class Winograd {
         epilogue_(epilogue),
         down_(window[0]),
         across_(window[1]),
-        channels_(panels_.depth / 9),
-        padded_channels_(round_up(channels_, kernels.lanes)),
+        groups_(output[3] / panels_.columns),
+        channels_(panels_.depth / (down_.size * across_.size)),
+        blocks_across_(ceil_div(across_.size, 3)),
+        blocks_(ceil_div(down_.size, 3) * blocks_across_),
+        tile_stride_((blocks_ - 1) * channels_ + round_up(channels_, kernels.lanes)),
         width_(output[2]),
-        tiles_across_(ceil_div(width_, 4)) {
+        tiles_across_(tile_count(width_, across_.dilation)) {
     const int64_t wanted = keeps_weights()
-                               ? std::clamp<int64_t>(kKeptBlockSize / kWinogradPoints / channels_, 12, 48)
-                               : kTransformedBlockTiles;
-    const int64_t tiles_down = ceil_div(output[1], 4);
-    band_tiles_ = ceil_div(tiles_down, ceil_div(tiles_down, std::max<int64_t>(1, wanted / tiles_across_)));
-    const int64_t tiles = band_tiles_ * tiles_across_;
-    block_tiles_ = std::min(tiles, round_up(ceil_div(tiles, ceil_div(tiles, wanted)),
-                                            kernels.tile_rows[panels_.width / panels_.lanes]));
+                               ? std::clamp<int64_t>(kKeptBatchSize / kWinogradPoints / depth(), 12, 48)
+                               : kTransformedBatchTiles;
+    const int64_t periods = ceil_div(output[1], 4 * down_.dilation);
+    const int64_t band_periods =
+        ceil_div(periods, ceil_div(periods, std::max<int64_t>(1, wanted / tiles_across_ / down_.dilation)));
+    band_ = band_periods * 4 * down_.dilation;
+    const int64_t tiles = tile_count(std::min(band_, output[1]), down_.dilation) * tiles_across_;
+    batch_tiles_ = std::min(tiles, round_up(ceil_div(tiles, ceil_div(tiles, wanted)), panels_.tile_rows()));
   }
 
-  bool keeps_weights() const { return 4 * panels_.size() <= kMostKeptWeights; }
-  int64_t band() const { return 4 * band_tiles_; }
+  bool keeps_weights() const { return kept_size() <= kMostKeptWeights; }
+  int64_t band() const { return band_; }
 
   // Against the direct form, in multiply-adds of a vector. A transform of one vector costs about as much as
   // 200.
   bool pays(int64_t height) const {
-    const auto inputs = static_cast<double>(channels_);
-    const auto input_vectors = static_cast<double>(ceil_div(channels_, panels_.lanes));
-    const auto output_vectors = static_cast<double>(ceil_div(panels_.columns, panels_.lanes));
-    const double transforms = keeps_weights() ? 0 : 100. / static_cast<double>(block_tiles_);
+    const auto inputs = static_cast<double>(depth());
+    const auto input_vectors = static_cast<double>(blocks_ * ceil_div(channels_, kernels_.lanes));
+    const auto output_vectors = static_cast<double>(ceil_div(panels_.columns, kernels_.lanes));
+    const double weight_vectors = static_cast<double>(row_size()) / static_cast<double>(kernels_.lanes);
+    const double transforms = keeps_weights() ? 0 : 100. / static_cast<double>(batch_tiles_);
     // A short depth leaves the tile kernel's own overhead exposed.
-    const double each_tile = (kWinogradPoints * (inputs + 4) + transforms * inputs) * output_vectors +
+    const double each_tile = (kWinogradPoints * (inputs + 4) + transforms * inputs) * weight_vectors +
                              200 * (input_vectors + output_vectors);
-    return 1.15 * each_tile * static_cast<double>(ceil_div(height, 4) * tiles_across_) <
-           9 * inputs * output_vectors * static_cast<double>(height * width_);
+    return 1.15 * each_tile * static_cast<double>(tile_count(height, down_.dilation) * tiles_across_) <
+           static_cast<double>(panels_.depth) * weight_vectors * static_cast<double>(height * width_);
   }
 
-  // For each panel, [36][channels][width].
+  // For each group and panel, [36][depth][width].
   Tensor transformed_weights() const {
-    Tensor all(DType::kFloat32, {4 * panels_.size()});
-    for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-      const int64_t size = channels_ * panels_.width_of(panel);
-      kernels_.winograd_weights(plain_.group(0) + panels_.offset(panel), size, size,
-                                all.data<float>() + 4 * panels_.offset(panel), size);
+    Tensor all(DType::kFloat32, {groups_, kept_size()});
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (int64_t panel = 0; panel < panels_.count(); ++panel) {
+        const int64_t width = panels_.width_of(panel);
+        for (int64_t block = 0; block < blocks_; ++block) {
+          transform_weights(group, panel, block * channels_, channels_,
+                            all.data<float>() + kept_offset(group, panel) + block * channels_ * width,
+                            depth() * width);
+        }
+      }
     }
     return all;
   }
@@ -71,108 +89,146 @@ class Winograd {
   void use_kept(const Tensor& weights) { kept_ = weights.data<float>(); }
 
   int64_t scratch() const {
-    return kWinogradPoints * (input_stride() + sums_stride() + (keeps_weights() ? 0 : weights_stride()));
+    return checked_multiply(kWinogradPoints,
+                            input_stride() + sums_stride() + (keeps_weights() ? 0 : weights_stride()));
   }
 
   void operator()(const Band& band) const {
     float* inputs = band.scratch;
     float* sums = inputs + kWinogradPoints * input_stride();
     float* weights = sums + kWinogradPoints * sums_stride();
-    const int64_t tiles = ceil_div(band.rows.size(), 4) * tiles_across_;
-    const Interval chosen = share(panels_.count(), band.part, band.parts);
-    for (int64_t first = 0; first < tiles; first += block_tiles_) {
-      const Interval block{first, std::min(first + block_tiles_, tiles)};
-      transform_input(band, block, inputs);
-      for (int64_t panel = chosen.begin; panel < chosen.end; ++panel) {
-        multiply_points(panel, block.size(), inputs, weights, sums);
-        transform_output(band, block, panel, sums);
+    const int64_t tiles = tile_count(band.rows.size(), down_.dilation) * tiles_across_;
+    const auto [groups, chosen] = share_channels(band, groups_, panels_);
+    for (int64_t first = 0; first < tiles; first += batch_tiles_) {
+      const Interval batch{first, std::min(first + batch_tiles_, tiles)};
+      for (int64_t group = groups.begin; group < groups.end; ++group) {
+        transform_input(band, batch, group, inputs);
+        for (int64_t panel = chosen.begin; panel < chosen.end; ++panel) {
+          multiply_points(group, panel, batch.size(), inputs, weights, sums);
+          transform_output(band, batch, group, panel, sums);
+        }
       }
     }
   }
 
  private:
-  int64_t input_stride() const { return point_stride(block_tiles_ * padded_channels_); }
-  int64_t sums_stride() const { return point_stride(block_tiles_ * panels_.width); }
-  int64_t weights_stride() const { return point_stride(kBlockChannels * panels_.width); }
+  int64_t depth() const { return blocks_ * channels_; }
+  int64_t row_size() const { return panels_.size() / panels_.depth; }
+  int64_t kept_size() const { return kWinogradPoints * depth() * row_size(); }
+  int64_t kept_offset(int64_t group, int64_t panel) const {
+    return group * kept_size() + kWinogradPoints * depth() * panel * panels_.width;
+  }
+  int64_t sums_width(int64_t panel) const { return round_up(panels_.columns_of(panel), kernels_.lanes); }
+  int64_t input_stride() const { return point_stride(batch_tiles_ * tile_stride_); }
+  int64_t sums_stride() const { return point_stride(batch_tiles_ * sums_width(0)); }
+  int64_t weights_stride() const { return point_stride(kPieceChannels * panels_.width); }
 
-  // Calls `visit(first output row, first output column, tiles before it in the block, tiles)` for each row of
-  // tiles.
+  // The plain weights from row `k` of the depth on, for one of its block's nine taps. Null past the window.
+  const float* plain_tap(int64_t group, int64_t panel, int64_t k, int64_t tap) const {
+    const int64_t y = k / channels_ / blocks_across_ * 3 + tap / 3;
+    const int64_t x = k / channels_ % blocks_across_ * 3 + tap % 3;
+    if (y >= down_.size || x >= across_.size || panel == panels_.count()) return nullptr;
+    const int64_t row = (y * across_.size + x) * channels_ + k % channels_;
+    return plain_.group(group) + panels_.offset(panel) + row * panels_.width_of(panel);
+  }
+
+  // For `count` rows of the depth, which lie in one block.
+  void transform_weights(int64_t group, int64_t panel, int64_t k, int64_t count, float* to,
+                         int64_t stride) const {
+    const float* taps[9];
+    for (int64_t tap = 0; tap < 9; ++tap) taps[tap] = plain_tap(group, panel, k, tap);
+    kernels_.winograd_weights(taps, count * panels_.width_of(panel), to, stride);
+  }
+
+  // Calls `visit(first output row, first output column, tiles before it in the batch, tiles)` for each run of
+  // neighbours on one grid.
   template <class Visit>
-  void for_each_run(const Band& band, Interval block, const Visit& visit) const {
-    for (int64_t tile = block.begin; tile < block.end;) {
-      const int64_t column = tile % tiles_across_;
-      const int64_t count = std::min(block.end - tile, tiles_across_ - column);
-      visit(band.rows.begin + tile / tiles_across_ * 4, column * 4, tile - block.begin, count);
+  void for_each_run(const Band& band, Interval batch, const Visit& visit) const {
+    for (int64_t tile = batch.begin; tile < batch.end;) {
+      const int64_t line = tile / tiles_across_;
+      int64_t column = tile % tiles_across_;
+      int64_t grid = 0;
+      const auto tiles_on_grid = [&] { return ceil_div(width_ - grid, 4 * across_.dilation); };
+      for (; column >= tiles_on_grid(); ++grid) column -= tiles_on_grid();
+      const int64_t count = std::min(batch.end - tile, tiles_on_grid() - column);
+      visit(band.rows.begin + line / down_.dilation * 4 * down_.dilation + line % down_.dilation,
+            grid + column * 4 * across_.dilation, tile - batch.begin, count);
       tile += count;
     }
   }
 
-  void transform_input(const Band& band, Interval block, float* inputs) const {
+  void transform_input(const Band& band, Interval batch, int64_t group, float* inputs) const {
     // Rows that only the outputs past the band would read may not have been computed yet.
     const int64_t end = down_(0, band.rows).end;
-    for_each_run(band, block, [&](int64_t y, int64_t x, int64_t before, int64_t count) {
-      WinogradInput input{{},
-                          across_.extent,
-                          channels_,
-                          across_.position(x, 0),
-                          count,
-                          inputs + before * padded_channels_,
-                          input_stride()};
-      for (int i = 0; i < 6; ++i) {
-        const int64_t row = down_.position(y, i);
-        if (row >= 0 && row < end) input.rows[i] = band.inputs[0][row];
+    const int64_t dilation = across_.dilation;
+    const int64_t pixel = groups_ * channels_;
+    for_each_run(band, batch, [&](int64_t y, int64_t x, int64_t before, int64_t count) {
+      for (int64_t block = 0; block < blocks_; ++block) {
+        const int64_t position = across_.position(x, block % blocks_across_ * 3);
+        const int64_t column = floor_div(position, dilation);
+        const int64_t grid = position - column * dilation;
+        WinogradInput input{.width = ceil_div(across_.extent - grid, dilation),
+                            .pixel_stride = dilation * pixel,
+                            .channels = channels_,
+                            .first_column = column,
+                            .tiles = count,
+                            .transformed = inputs + before * tile_stride_ + block * channels_,
+                            .tile_stride = tile_stride_,
+                            .point_stride = input_stride()};
+        for (int i = 0; i < 6; ++i) {
+          const int64_t row = down_.position(y, block / blocks_across_ * 3 + i);
+          if (row >= 0 && row < end) input.rows[i] = band.inputs[0][row] + grid * pixel + group * channels_;
+        }
+        kernels_.winograd_input(input);
       }
-      kernels_.winograd_input(input);
     });
   }
 
-  void multiply_points(int64_t panel, int64_t tiles, const float* inputs, float* scratch, float* sums) const {
+  void multiply_points(int64_t group, int64_t panel, int64_t tiles, const float* inputs, float* scratch,
+                       float* sums) const {
     const int64_t width = panels_.width_of(panel);
-    const int64_t block = kept_ != nullptr ? channels_ : kBlockChannels;
-    const float* plain = plain_.group(0) + panels_.offset(panel);
-    const float* weights = kept_ != nullptr ? kept_ + 4 * panels_.offset(panel) : scratch;
-    const int64_t stride = kept_ != nullptr ? channels_ * width : weights_stride();
-    for (int64_t channel = 0; channel < channels_; channel += block) {
-      const int64_t depth = std::min(block, channels_ - channel);
-      if (kept_ == nullptr)
-        kernels_.winograd_weights(plain + channel * width, channels_ * width, depth * width, scratch, stride);
-      // The nine taps that the next block will transform are fetched during this one's products.
-      const bool more = channel + block < channels_;
-      const float* next = more ? plain + (channel + block) * width : plain + panels_.depth * width;
-      const bool fetch = kept_ == nullptr && (more || panel + 1 < panels_.count());
-      PanelProduct product = matrix_product(inputs + channel, padded_channels_, tiles, depth, sums, width);
-      product.panel = weights;
-      product.columns = width;
-      product.accumulate = channel > 0;
+    const int64_t weight_step = kept_ != nullptr ? depth() * width : weights_stride();
+    const int64_t input_step = input_stride();
+    const int64_t sums_step = sums_stride();
+    for (int64_t k = 0; k < depth();) {
+      const int64_t count = kept_ != nullptr ? depth() : std::min(kPieceChannels, channels_ - k % channels_);
+      PanelProduct product = matrix_product(inputs + k, tile_stride_, tiles, count, sums, sums_width(panel));
+      product.panel = kept_ != nullptr ? kept_ + kept_offset(group, panel) : scratch;
+      product.fold = panels_.fold;
+      product.columns = panels_.fold > 1 ? width : sums_width(panel);
+      product.accumulate = k > 0;
+      if (kept_ == nullptr) transform_weights(group, panel, k, count, scratch, weight_step);
+      k += count;
+      const float* next = nullptr;
       for (int64_t point = 0; point < kWinogradPoints; ++point) {
-        if (fetch) {
-          product.upcoming_size = depth * width / 4;
-          product.upcoming = next + point / 4 * channels_ * width + point % 4 * product.upcoming_size;
-        }
-        kernels_.multiply_panel(product);
-        product.a += input_stride();
-        product.panel += stride;
-        product.c += sums_stride();
+        // The nine taps that the next piece will transform are fetched during this one's products.
+        if (kept_ == nullptr && point % 4 == 0)
+          next = plain_tap(group, panel + k / depth(), k % depth(), point / 4);
+        product.upcoming_size = next == nullptr ? 0 : count * width / 4;
+        product.upcoming = next + point % 4 * product.upcoming_size;
+        kernels_.product.multiply_panel(product);
+        product.a += input_step;
+        product.panel += weight_step;
+        product.c = sums + (point + 1) * sums_step;
       }
     }
   }
 
-  void transform_output(const Band& band, Interval block, int64_t panel, const float* sums) const {
-    const int64_t channel = panel * panels_.width;
-    for_each_run(band, block, [&](int64_t y, int64_t x, int64_t before, int64_t count) {
-      WinogradOutput output{sums + before * panels_.width_of(panel),
-                            sums_stride(),
-                            {},
-                            {},
-                            std::min(4 * count, width_ - x),
-                            panels_.columns,
-                            panels_.columns_of(panel),
-                            &epilogue_,
-                            channel};
-      const int64_t offset = x * panels_.columns + channel;
-      for (int64_t i = 0; i < std::min<int64_t>(4, band.rows.end - y); ++i) {
-        output.rows[i] = band.output[y + i] + offset;
-        if (band.inputs.size() > 1) output.residual_rows[i] = band.inputs[1][y + i] + offset;
+  void transform_output(const Band& band, Interval batch, int64_t group, int64_t panel,
+                        const float* sums) const {
+    const int64_t channel = group * panels_.columns + panel * panels_.width;
+    const int64_t pixel = groups_ * panels_.columns;
+    for_each_run(band, batch, [&](int64_t y, int64_t x, int64_t before, int64_t count) {
+      WinogradOutput output{.transformed = sums + before * sums_width(panel),
+                            .point_stride = sums_stride(),
+                            .width = std::min(4 * count, ceil_div(width_ - x, across_.dilation)),
+                            .pixel_stride = across_.dilation * pixel,
+                            .channels = panels_.columns_of(panel),
+                            .epilogue = epilogue_,
+                            .first_channel = channel};
+      for (int64_t i = 0; i < 4 && y < band.rows.end; ++i, y += down_.dilation) {
+        output.rows[i] = band.output[y] + x * pixel + channel;
+        if (band.inputs.size() > 1) output.residual_rows[i] = band.inputs[1][y] + x * pixel + channel;
       }
       kernels_.winograd_output(output);
     });
@@ -181,10 +237,10 @@ class Winograd {
   const Kernels& kernels_;
   const PackedMatrices& plain_;
   const Panels& panels_;
-  const Epilogue& epilogue_;
+  Epilogue epilogue_;
   BoundWindow down_, across_;
-  int64_t channels_, padded_channels_, width_, tiles_across_;
-  int64_t band_tiles_, block_tiles_;
+  int64_t groups_, channels_, blocks_across_, blocks_, tile_stride_, width_, tiles_across_;
+  int64_t band_, batch_tiles_;
   const float* kept_ = nullptr;
 };
 
@@ -193,17 +249,16 @@ class Winograd {
 std::optional<RowJob> winograd_job(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
                                    const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
                                    const Binding& binding) {
+  if (std::ranges::any_of(window, [](const BoundWindow& axis) { return axis.stride > 1 || axis.size == 1; }))
+    return std::nullopt;
   Winograd winograd(kernels, plain, window, epilogue, binding.outputs[0]);
   if (!winograd.pays(binding.outputs[0][1])) return std::nullopt;
   if (winograd.keeps_weights()) {
-    winograd.use_kept(*weight.form<Tensor>(format("{} winograd", kernels.name),
+    winograd.use_kept(*weight.form<Tensor>(format("{} winograd {}", kernels.name, plain.panels.columns),
                                            [&] { return winograd.transformed_weights(); }));
   }
-  return RowJob{.kernel = "winograd",
-                .band = winograd.band(),
-                .parts = plain.panels.count(),
-                .scratch = winograd.scratch(),
-                .run = winograd};
+  return RowJob{
+      .kernel = "winograd", .band = winograd.band(), .scratch = winograd.scratch(), .run = winograd};
 }
 
 }  // namespace oarlock::cpu

@@ -1,0 +1,73 @@
+// Conversions to and from int8, and its products as pairs of int16.
+#include "backends/cpu/kernels/words.h"
+
+namespace oarlock::cpu::OARLOCK_ISA {
+namespace {
+
+template <int kRows, class T>
+OARLOCK_INLINE void finish_vectors(const T* x, const Epilogue& epilogue, const void* residual, void* out,
+                                   TilePlace place) {
+  Vec tile[kRows][1];
+  OARLOCK_FOR_TILE(kRows, 1) tile[i][j] = load(x + place.offset + i * kLanes, place.last_lanes);
+  finish<true>(tile, epilogue, 0, residual, place);
+  store_result<true>(tile, epilogue, out, place);
+}
+
+template <class T>
+void finish_elements_of(const T* x, int64_t count, const Epilogue& epilogue, const void* residual,
+                        void* out) {
+  constexpr int kRows = 8;
+  int64_t i = 0;
+  for (; i + kRows * kLanes <= count; i += kRows * kLanes)
+    finish_vectors<kRows>(x, epilogue, residual, out, {i, kLanes, kLanes, kRows});
+  for (; i < count; i += kLanes) finish_vectors<1>(x, epilogue, residual, out, {i, kLanes, count - i, 1});
+}
+
+void finish_elements(const void* x, bool bytes, int64_t count, const Epilogue& epilogue, const void* residual,
+                     void* out) {
+  if (bytes) return finish_elements_of(static_cast<const int8_t*>(x), count, epilogue, residual, out);
+  finish_elements_of(static_cast<const float*>(x), count, epilogue, residual, out);
+}
+
+bool try_bytes(const float* x, int64_t count, float factor, int8_t* out) {
+  constexpr float kFourRoundings = 128 * 0x1p-22f;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vec scaled = load(x + i, count - i) * splat(factor);
+    const Vec whole = clamp(hn::Round(scaled), -128, 127);
+    if (!hn::AllTrue(Tag(), hn::Le(hn::Abs(scaled - whole), splat(kFourRoundings)))) return false;
+    store(whole, out + i, count - i);
+  }
+  return true;
+}
+
+// On ARM two float multiply-adds do as much as the four instructions that this would take.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+struct Pairs : IntegerArithmetic<int16_t, 0> {
+  static constexpr int kTemporaries = 1;
+
+  OARLOCK_INLINE void add(Vec& sum, Vec a, Vec b) {
+    Vec product;
+#if HWY_TARGET <= HWY_AVX2
+    asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                 : "+v"(sum.raw), "=&v"(product.raw)
+                 : "v"(a.raw), "v"(b.raw));
+#else
+    asm volatile("movaps %2, %1\n\tpmaddwd %3, %1\n\tpaddd %1, %0"
+                 : "+x"(sum.raw), "=&x"(product.raw)
+                 : "x"(a.raw), "x"(b.raw));
+#endif
+  }
+};
+#endif
+
+}  // namespace
+
+void add_integers(Kernels& kernels) {
+  kernels.finish_elements = finish_elements;
+  kernels.integers.try_bytes = try_bytes;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  use_arithmetic<Pairs>(kernels.integers);
+#endif
+}
+
+}  // namespace oarlock::cpu::OARLOCK_ISA

@@ -1,0 +1,96 @@
+// The input rows that a band of a convolution reads, copied with their zero padding, after which every window
+// is the same few runs at the same offsets.
+#pragma once
+
+#include <cstring>
+
+#include "backends/cpu/steps/fused.h"
+
+namespace oarlock::cpu {
+
+// For each output row, one line for each row of the window.
+class PaddedLines {
+ public:
+  // With `integers`, the input is int8 and the lines are words.
+  PaddedLines(const std::array<BoundWindow, 2>& window, int64_t output_width, int64_t channels,
+              int64_t groups, const IntegerKernels* integers = nullptr)
+      : down_(window[0]),
+        across_(window[1]),
+        integers_(integers),
+        output_width_(output_width),
+        groups_(groups),
+        group_channels_(channels / groups),
+        pixel_size_(groups * ceil_div(group_channels_, integers != nullptr ? integers->values_per_word : 1)) {
+    const int64_t pixels = across_.position(output_width - 1, across_.size - 1) + across_.before + 1;
+    line_size_ = checked_multiply(pixels, pixel_size_);
+    const int64_t begin = std::clamp<int64_t>(across_.before, 0, pixels);
+    inside_ = {begin, std::clamp(across_.before + across_.extent, begin, pixels)};
+    // A row of the window is one run unless something lies between its pixels.
+    const bool adjacent = groups == 1 && across_.dilation == 1;
+    run_ = adjacent ? across_.size * pixel_size_ : group_size();
+    for (int64_t y = 0; y < down_.size; ++y) {
+      for (int64_t x = 0; x < (adjacent ? 1 : across_.size); ++x)
+        tap_offsets_.push_back(y * line_size_ + x * across_.dilation * pixel_size_);
+    }
+  }
+
+  int64_t size(int64_t rows) const { return element_count(Shape{line_count(rows), line_size_}); }
+  int64_t group_size() const { return pixel_size_ / groups_; }
+
+  // The windows of some output rows as the left-hand side of a product, by way of `lines` if they need a
+  // copy.
+  PanelProduct windows(const Rows& input, Interval rows, float* lines) const {
+    PanelProduct product{.a = lines,
+                         .a_stride = across_.stride * pixel_size_,
+                         .line_length = output_width_,
+                         .line_stride = lines_apart() * line_size_,
+                         .tap_offsets = tap_offsets_.data(),
+                         .taps = std::ssize(tap_offsets_),
+                         .run = run_,
+                         .m = rows.size() * output_width_};
+    const int64_t first = down_.position(rows.begin, 0);
+    const int64_t last = down_.position(rows.end - 1, 0);
+    if (integers_ == nullptr && down_.size == 1 && inside_.size() * pixel_size_ == line_size_ &&
+        down_.contains(first) && down_.contains(last) && input.contiguous_from(first) > last - first) {
+      product.a = input[first] - across_.before * pixel_size_;
+      product.line_stride = down_.stride * input.row_size;
+      return product;
+    }
+    for (int64_t line = 0; line < line_count(rows.size()); ++line)
+      fill(input, down_.position(rows.begin + line / lines_apart(), line % lines_apart()),
+           lines + line * line_size_);
+    return product;
+  }
+
+ private:
+  // Windows that overlap share their lines.
+  int64_t lines_apart() const {
+    return down_.dilation == 1 ? std::min(down_.stride, down_.size) : down_.size;
+  }
+  int64_t line_count(int64_t rows) const { return checked_multiply(rows - 1, lines_apart()) + down_.size; }
+
+  void fill(const Rows& input, int64_t source, float* line) const {
+    const Interval inside = down_.contains(source) ? inside_ : Interval{};
+    const int zero = integers_ != nullptr ? integers_->input_offset : 0;
+    float* to = line + inside.begin * pixel_size_;
+    float* end = line + inside.end * pixel_size_;
+    std::memset(line, zero, (to - line) * sizeof(float));
+    std::memset(end, zero, (line + line_size_ - end) * sizeof(float));
+    if (inside.size() == 0) return;
+    const int64_t first = (inside.begin - across_.before) * groups_ * group_channels_;
+    if (integers_ == nullptr) {
+      std::memcpy(to, input[source] + first, (end - to) * sizeof(float));
+    } else {
+      integers_->make_words(static_cast<const int8_t*>(input.at(source, 1)) + first, inside.size() * groups_,
+                            group_channels_, to);
+    }
+  }
+
+  BoundWindow down_, across_;
+  const IntegerKernels* integers_;
+  int64_t output_width_, groups_, group_channels_, pixel_size_, line_size_, run_;
+  Interval inside_;  // The pixels of a line that lie within the picture.
+  Shape tap_offsets_;
+};
+
+}  // namespace oarlock::cpu
