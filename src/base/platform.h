@@ -48,6 +48,12 @@ void block_signals();
 double clock_seconds();
 double coarse_clock_seconds();
 
+// The core that this thread is on, or -1.
+int current_core();
+
+// Moves this thread to any other core that it may use, without binding it there.
+void leave_core(int core);
+
 // Whether this is an ARM processor with the instructions for dot products of bytes.
 bool has_arm_dot_product();
 

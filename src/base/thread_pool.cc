@@ -62,6 +62,7 @@ class alignas(64) Worker {
     if (!advance(kIdle, kClaimed)) return false;
     job_ = &job;
     seat_ = seat;
+    callers_core_.store(current_core(), std::memory_order_relaxed);
     state_.store(kOffered);
     if (asleep_.exchange(0) != 0) asleep_.notify_one();
     return true;
@@ -83,6 +84,10 @@ class alignas(64) Worker {
         if (!offered()) asleep_.wait(1);
         asleep_.store(0);
       }
+      // In a virtual machine Linux often wakes a thread on its waker's core, and leaves the two there for
+      // seconds while another core is idle.
+      if (const int core = current_core(); core == callers_core_.load(std::memory_order_relaxed))
+        leave_core(core);
       if (!advance(kOffered, kWorking)) continue;
       job_->work(seat_);
       state_.store(kDone, std::memory_order_release);
@@ -96,6 +101,7 @@ class alignas(64) Worker {
 
   std::atomic<State> state_ = kIdle;
   std::atomic<int> asleep_ = 0;
+  std::atomic<int> callers_core_ = -1;
   Job* job_ = nullptr;
   int seat_ = 0;
 };

@@ -114,8 +114,10 @@ void Chain::seal() {
     const int64_t tasks =
         ceil_div(task_count(flops, pictures_ * bands * last.job.parts, threads_), pictures_);
     const bool splits_channels = last.job.parts > 1 && bands < 2 * tasks && bands % tasks != 0;
-    cut_strips(splits_channels ? ceil_div(tasks, last.job.parts) : tasks);
-    parts_ = splits_channels ? std::min(tasks, last.job.parts) : 1;
+    // Each part prepares all of the input again, so there are no more of them than there must be.
+    const int64_t parts = std::min({tasks, last.job.parts, ceil_div(threads_, pictures_)});
+    cut_strips(splits_channels ? ceil_div(std::min<int64_t>(tasks, threads_), parts) : tasks);
+    parts_ = splits_channels ? parts : 1;
     if (task_count(flops, 2, threads_) == 1) threads_ = 1;
   }
   turns_.resize(last.strips.size());

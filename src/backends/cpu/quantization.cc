@@ -26,6 +26,27 @@ Value dequantized(const Value& bytes, float scale) {
   return host("dequantize", {bytes}, TensorType{DType::kFloat32, bytes.shape()}, Dequantize{scale});
 }
 
+// Whether quantising `scale` times any result of `first` gives that result again.
+bool changes_nothing(const Quantize& first, float scale, const Quantize& second) {
+  Quantize bounds = first;
+  bounds.factor = 1;
+  for (int number = bounds(-128.f); number <= bounds(127.f); ++number) {
+    if (second(static_cast<float>(number) * scale) != number) return false;
+  }
+  return true;
+}
+
+Value quantized(Value x, const Quantize& quantize) {
+  if (const Dequantize* dequantize = host_function<Dequantize>(x.node())) {
+    Value bytes = x.node().inputs[0];
+    const Quantize* first = host_function<Quantize>(bytes.node());
+    if (first != nullptr && changes_nothing(*first, dequantize->scale, quantize)) return bytes;
+    // With a node of its own, the pair is one step from int8 to int8.
+    x = dequantized(bytes, dequantize->scale);
+  }
+  return host("quantize", {x}, TensorType{DType::kInt8, x.shape()}, quantize);
+}
+
 // clamp(round_even(x * f), low, high) and round_away(clamp(x, low, high) * f) are Paddle's two quantisers.
 // Both steps are monotonic, so the clamp may stand on either side of the others.
 Value recognise_quantizer(const Value& value) {
@@ -42,7 +63,7 @@ Value recognise_quantizer(const Value& value) {
     quantize.factor = peel(x, ScalarOp::kMultiply).value_or(1);
   }
   if (quantize.low <= -128.5f || quantize.low > quantize.high || quantize.high >= 127.5f) return {};
-  return dequantized(host("quantize", {x}, TensorType{DType::kInt8, x.shape()}, quantize), 1);
+  return dequantized(quantized(x, quantize), 1);
 }
 
 Value merge_scales(const Value& value) {
@@ -51,6 +72,19 @@ Value merge_scales(const Value& value) {
   const Dequantize* inner = scale ? host_function<Dequantize>(x.node()) : nullptr;
   if (inner == nullptr || !std::isfinite(inner->scale * *scale)) return {};
   return dequantized(x.node().inputs[0], inner->scale * *scale);
+}
+
+// relu(dequantize(quantize(x))) only raises the quantiser's lower bound.
+Value merge_relu(const Value& value) {
+  Value x = value;
+  const Dequantize* dequantize = peel(x, ScalarOp::kMax) == 0 ? host_function<Dequantize>(x.node()) : nullptr;
+  if (dequantize == nullptr || dequantize->scale < 0) return {};
+  const Node& bytes = x.node().inputs[0].node();
+  const Quantize* quantize = host_function<Quantize>(bytes);
+  if (quantize == nullptr || quantize->high < 0) return {};
+  Quantize raised = *quantize;
+  raised.low = std::max(raised.low, 0.f);
+  return dequantized(quantized(bytes.inputs[0], raised), dequantize->scale);
 }
 
 // view(dequantize(quantize(x))) = dequantize(view(quantize(x))). A view that moves elements goes on past the
@@ -154,12 +188,14 @@ Value integer_product(const Kernels& kernels, const Value& value) {
 
 }  // namespace
 
+int8_t Quantize::operator()(float x) const {
+  const float scaled = std::fmin(std::fmax(x * factor, low), high);
+  return static_cast<int8_t>(ties_away ? std::round(scaled) : std::nearbyint(scaled));
+}
+
 void Quantize::operator()(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
   const float* x = inputs[0].data<float>();
-  std::transform(x, x + inputs[0].size(), outputs[0].data<int8_t>(), [&](float value) {
-    const float scaled = std::fmin(std::fmax(value * factor, low), high);
-    return static_cast<int8_t>(ties_away ? std::round(scaled) : std::nearbyint(scaled));
-  });
+  std::transform(x, x + inputs[0].size(), outputs[0].data<int8_t>(), *this);
 }
 
 void Dequantize::operator()(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
@@ -178,7 +214,7 @@ Values use_integers(const Values& outputs, const Kernels& kernels) {
     return outputs;
   bool gained = false;
   const Values rewritten = rewrite(outputs, [&](const Node&, const Value& current) {
-    for (const auto rule : {recognise_quantizer, merge_scales, lift_view}) {
+    for (const auto rule : {recognise_quantizer, merge_scales, merge_relu, lift_view}) {
       if (Value result = rule(current)) return result;
     }
     const Value product = integer_product(kernels, current);

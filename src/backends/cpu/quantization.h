@@ -14,6 +14,7 @@ struct Quantize {
   float factor, low, high;
   bool ties_away;
 
+  int8_t operator()(float x) const;
   void operator()(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
 };
 

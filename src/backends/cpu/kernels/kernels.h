@@ -71,7 +71,7 @@ struct PanelProduct {
 
 struct ProductKernel {
   // The rows of the register tile for a panel of that many vectors; 0 past the widest.
-  int64_t tile_rows[6];
+  int64_t tile_rows[5];
   void (*multiply_panel)(const PanelProduct& product);
 };
 

@@ -12,12 +12,9 @@ namespace oarlock::cpu::OARLOCK_ISA {
 // The sums, a row of the panel and one broadcast must fit the vector registers, and the rows' pointers the
 // general ones.
 template <class Arithmetic>
-constexpr int kWidestPanel = kHas32Registers ? 4 : 3 - Arithmetic::kTemporaries;
+constexpr int kWidestPanel = kHas32Registers ? 3 : 3 - Arithmetic::kTemporaries;
 
-static constexpr int tile_rows(int vectors) {
-  if (kHas32Registers) return vectors == 4 ? 6 : 8;
-  return vectors == 1 ? 8 : 12 / vectors;
-}
+static constexpr int tile_rows(int vectors) { return kHas32Registers || vectors == 1 ? 8 : 12 / vectors; }
 
 // A tile that needs every register is not unrolled, since g++ 12 would spill a sum.
 template <class Arithmetic, int kRows, int kVectors>

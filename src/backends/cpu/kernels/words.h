@@ -31,7 +31,10 @@ static void make_words(const int8_t* x, int64_t rows, int64_t count, float* word
     rows = 1;
   }
   auto* to = reinterpret_cast<Part*>(words);
-  for (int64_t row = 0; row < rows; ++row, x += count) {
+  int64_t row = 0;
+  for (; count < kInWord && row + kInWord < rows; ++row, x += count, to += kInWord)
+    convert(hn::FixedTag<Part, kInWord>(), x, to);
+  for (; row < rows; ++row, x += count) {
     int64_t i = 0;
     for (; i + kLanes * kInWord <= count; i += kLanes * kInWord)
       convert(hn::ScalableTag<Part>(), x + i, to + i);

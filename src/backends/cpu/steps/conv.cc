@@ -27,7 +27,10 @@ class ConvStep final : public FusedStep {
     if (!job) {
       const PaddedLines lines(window, output[2], input[3], conv_.groups,
                               reads_bytes() ? &kernels.integers : nullptr);
-      const int64_t band = band_for_product(output, weights_->panels);
+      // Neighbouring rows share lines, so a band of short ones is made taller.
+      constexpr int64_t kShortLines = 6 << 10;
+      const int64_t taller = std::min({int64_t{4}, output[1], kShortLines / lines.size(1)});
+      const int64_t band = std::max(band_for_product(output, weights_->panels), taller);
       job = RowJob{.band = band, .scratch = lines.size(band), .run = [this, lines](const Band& each) {
                      run(lines, each);
                    }};

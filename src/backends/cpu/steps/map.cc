@@ -185,6 +185,9 @@ class MapStep final : public Step {
       program_.push_back(instruction);
     }
     kernel = join(names, "+");
+    const ViewedValue& first = operands_.front();
+    works_in_place = first.source.is(first.value) && first.value.dtype() == outputs[0].dtype() &&
+                     same(first.value.shape(), outputs[0].shape());
   }
 
   std::optional<Job> bind(const Binding& binding) const override {
