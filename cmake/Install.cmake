@@ -49,9 +49,10 @@ foreach(path
     third_party/install/mklml/lib/libiomp5.so
     third_party/install/mklml/lib/libmklml_intel.so
     third_party/install/openblas/lib/libopenblas.a
-    third_party/install/snappy/lib/libsnappy.a
-    third_party/install/snappystream/lib/libsnappystream.a
-    third_party/install/xxhash/lib/libxxhash.a)
+    third_party/install/xxhash/lib/libxxhash.a
+    # Not in folders of their own: on seeing those, PaddleOCR's build links these without searching there.
+    third_party/install/zlib/lib/libsnappy.a
+    third_party/install/zlib/lib/libsnappystream.a)
   cmake_path(GET path PARENT_PATH folder)
   cmake_path(GET path FILENAME name)
   install(FILES ${package_sources}/empty_library.ld DESTINATION ${folder} RENAME ${name})

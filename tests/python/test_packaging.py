@@ -62,6 +62,7 @@ def test_the_layout_of_2018_links_statically_with_its_checks(prefix, tmp_path):
           return 1;
         }""")
     libraries = ["paddle/fluid/inference/libpaddle_fluid.a", "third_party/install/openblas/lib/libopenblas.a"]
+    libraries += ["-Lthird_party/install/zlib/lib", "-lsnappystream", "-lsnappy"]
     run(
         CXX,
         "-std=c++11",

@@ -35,7 +35,7 @@ import paddle.fluid as fluid
 from paddle.fluid.core import AnalysisConfig, PaddleTensor, create_paddle_predictor
 
 fluid.Executor(fluid.CPUPlace())
-rows = PaddleTensor(np.array([1, 2, 3], "f"))
+rows = PaddleTensor(np.array([1, 2, 3], ">f4"))
 rows.lod, rows.shape = [[0, 2, 3]], [3, 1]
 predictor = create_paddle_predictor(AnalysisConfig(sys.argv[1]))
 doubled, _ = predictor.run([rows])

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,14 @@ __all__ = [
 
 Array = np.ndarray[Any, Any]
 
+# A type's name takes microseconds to work out, which would be most of a small call.
+_numpy_dtype = cache(oarlock.numpy_dtype)
+
+
+@cache
+def _paddle_dtype(dtype: np.dtype[Any]) -> PaddleDType:
+    return PaddleDType.BFLOAT16 if dtype.name == "uint16" else PaddleDType[dtype.name.upper()]
+
 
 class PaddleBuf:
     """The bytes of an array, of a list of floats, or a number of zero bytes."""
@@ -30,7 +40,8 @@ class PaddleBuf:
         self.reset(np.zeros(data, np.uint8) if isinstance(data, int) else data)
 
     def reset(self, data: Array | Sequence[float]) -> None:
-        array = np.array(data, None if isinstance(data, np.ndarray) else np.float32, order="C")
+        dtype = data.dtype.newbyteorder("=") if isinstance(data, np.ndarray) else np.float32
+        array = np.array(data, dtype, order="C")
         self._bytes: Array = array.reshape(-1).view(np.uint8)
 
     def length(self) -> int:
@@ -65,14 +76,12 @@ class PaddleTensor:
         self.name = name
         self.data = PaddleBuf(array)
         self.shape = list(array.shape)
-        self.dtype = (
-            PaddleDType.BFLOAT16 if array.dtype == np.uint16 else PaddleDType[array.dtype.name.upper()]
-        )
+        self.dtype = _paddle_dtype(array.dtype)
         self.lod = [list(level) for level in lod]
 
     def as_ndarray(self) -> Array:
-        elements = self.data.view(oarlock.numpy_dtype(self.dtype))
-        return elements[: int(np.prod(self.shape))].reshape(self.shape)
+        elements = self.data.view(_numpy_dtype(self.dtype))
+        return elements[: math.prod(self.shape)].reshape(self.shape)
 
 
 class PaddlePredictor:
