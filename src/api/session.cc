@@ -23,7 +23,8 @@ std::shared_ptr<const Model> load_model(const Settings& settings) {
   const DefaultFloatMode mode;
   const ModelOptions options{.outputs = settings.output_names,
                              .optimize = settings.ir_optim,
-                             .reference = settings.reference_interpreter};
+                             .reference = settings.reference_interpreter,
+                             .bfloat16 = settings.onednn.bfloat16};
   return std::make_shared<const Model>(read_configured_program(settings), options);
 }
 

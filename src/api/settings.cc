@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "runtime/model.h"
 
 namespace oarlock {
 namespace {
@@ -16,6 +17,7 @@ std::vector<NamedSetting> effective_settings(Settings& settings) {
       {"output_names", &settings.output_names},
       {"cpu_math_thread", &settings.threads},
       {"ir_optim", &settings.ir_optim},
+      {"mkldnn_bfloat16", &settings.onednn.bfloat16},
       {"reference_interpreter", &settings.reference_interpreter},
       {"enable_profile", &settings.profile},
       {"specify_input_name", &settings.specify_input_name},
@@ -56,7 +58,6 @@ std::vector<NamedSetting> remembered_settings(Settings& settings) {
       {"debug_passes", &passes.debug},
       {"enable_mkldnn", &onednn.enabled},
       {"mkldnn_cache_capacity", &onednn.cache_capacity},
-      {"mkldnn_bfloat16", &onednn.bfloat16},
       {"mkldnn_int8", &onednn.int8},
       {"mkldnn_fc_passes", &onednn.fc_passes},
       {"mkldnn_ops", &onednn.ops},
@@ -147,6 +148,8 @@ std::string summarize(Settings settings) {
   for (const NamedSetting& setting : effective_settings(settings))
     table += row(setting.name, value_text(setting));
   table += row("model_from_memory", value_text(settings.prog_buffer != nullptr));
+  if (settings.onednn.bfloat16)
+    table += row("products", has_bfloat16() ? "bfloat16" : "float32, since this processor has no bfloat16");
   table += row("use_gpu", value_text(false));
   table += "Only remembered:\n";
   for (const NamedSetting& setting : remembered_settings(settings))

@@ -91,13 +91,13 @@ Value conv(const Value& x, const Value& filter, Window window, int64_t groups) {
   if (window.size() == 1)
     return squeeze(conv(unsqueeze(input, 1), unsqueeze(filter, 2), {{}, window[0]}, groups), 1);
   if (window.size() == 3) {
+    // The layers under the window become channels of one picture: [groups, taps, channels of a group].
     const Value taps = sliding_windows(input, 1, window[0]);
-    Value total;
-    for (int64_t tap = 0; tap < window[0].size; ++tap) {
-      const Value part =
-          conv(flatten(pick(taps, 2, tap), 0, 1), pick(filter, 2, tap), {window[1], window[2]}, groups);
-      total = total ? total + part : part;
-    }
+    Dims grouped = taps.shape();
+    grouped.back() = groups;
+    grouped.push_back(filter.dim(1));
+    const Value stacked = flatten(flatten(move_axis(reshape(taps, grouped), 2, 5), 4, 6), 0, 1);
+    const Value total = conv(stacked, flatten(swap_axes(filter, 1, 2), 1, 2), {window[1], window[2]}, groups);
     return reshape(total, {x.dim(0), taps.dim(1), total.dim(1), total.dim(2), total.dim(3)});
   }
   const Dims shape{x.dim(0), window_count(x.dim(1), window[0]), window_count(x.dim(2), window[1]),

@@ -170,6 +170,38 @@ Value reshape_before_product(const Value& value) {
   return make_value(product.op, {reshape(product.inputs[0], shape), product.inputs[1]}, value.type());
 }
 
+bool follows_convolution(Value value) {
+  for (int depth = 0; depth < 8 && value.node().as<core::Map>() != nullptr; ++depth)
+    value =
+        Value(value.node().inputs[value.node().inputs[0].is_constant() ? value.node().inputs.size() - 1 : 0]);
+  return value.node().as<core::Conv>() != nullptr || value.node().as<core::ConvTranspose>() != nullptr;
+}
+
+// f(reshape(x)) = reshape(f(x)) if the channels stay, which puts a 1-D or 3-D convolution next to its bias
+// and activation.
+Value map_before_reshape(const Value& value) {
+  const Node& node = value.node();
+  if (node.as<core::Map>() == nullptr || value.rank() == 0) return {};
+  const auto reshaped = std::ranges::find_if(node.inputs, [&](const Value& input) {
+    return only_reshapes(input.node()) && same(input.shape(), value.shape()) &&
+           follows_convolution(input.node().inputs[0]) && same(input.node().inputs[0].dim(-1), value.dim(-1));
+  });
+  if (reshaped == node.inputs.end()) return {};
+  const Dims shape = reshaped->node().inputs[0].shape();
+  Values inputs = node.inputs;
+  for (Value& input : inputs) {
+    if (input.rank() == 0) continue;
+    if (same(input.shape(), value.shape())) {
+      input = reshape(only_reshapes(input.node()) ? input.node().inputs[0] : input, shape);
+    } else if (same(input.size(), input.dim(-1))) {
+      input = place_at(flatten(input), std::ssize(shape) - 1, static_cast<int>(shape.size()));
+    } else {
+      return {};
+    }
+  }
+  return reshape(make_value(node.op, std::move(inputs), {value.dtype(), shape}), value.shape());
+}
+
 // Whether nothing else reads the node's first input, nor the product under that input's bias.
 bool owns_its_input(const Node& node, const Uses& uses) {
   if (node.inputs.empty() || uses.only_reader(node.inputs[0].node()) != &node) return false;
@@ -182,7 +214,7 @@ bool owns_its_input(const Node& node, const Uses& uses) {
 Values simplify(const Values& outputs) {
   const Values plain = rewrite(outputs, [](const Node&, const Value& current) {
     for (const auto rule : {drop_identity, expand_power, recognise_hard_swish, factor_gate, sum_depthwise,
-                            average_before_widening}) {
+                            average_before_widening, map_before_reshape}) {
       if (Value simpler = rule(current)) return simpler;
     }
     return current;

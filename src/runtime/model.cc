@@ -1,5 +1,6 @@
 #include "runtime/model.h"
 
+#include "backends/cpu/isa.h"
 #include "base/fork.h"
 #include "base/platform.h"
 #include "runtime/segment.h"
@@ -48,6 +49,8 @@ void compile_ahead(const Plan& plan, const std::vector<Port>& inputs) {
 }
 
 }  // namespace
+
+bool has_bfloat16() { return cpu::best_kernels().bfloat16.product.multiply_panel != nullptr; }
 
 Model::Model(Program program, const ModelOptions& options) {
   const DefaultFloatMode mode;

@@ -18,7 +18,12 @@ struct ModelOptions {
 
   // Runs everything on the reference interpreter.
   bool reference = false;
+
+  // Lets products round their operands to bfloat16, if `has_bfloat16()`.
+  bool bfloat16 = false;
 };
+
+bool has_bfloat16();
 
 // An input or output, as the model declares it.
 struct Port {

@@ -80,8 +80,9 @@ Segment::Segment(const Plan& plan, const PlannedBlock& block, size_t start, std:
 
   if (plan.on_lowered) plan.on_lowered(*this, outputs);
   const ModelOptions& options = plan.options();
-  executable_ =
-      options.reference ? reference::compile(outputs) : cpu::compile(run_passes(outputs, options.optimize));
+  executable_ = options.reference ? reference::compile(outputs)
+                                  : cpu::compile(run_passes(outputs, options.optimize), cpu::best_kernels(),
+                                                 options.bfloat16);
 }
 
 bool Segment::gather_inputs(std::span<const Datum> variables, std::vector<Tensor>& inputs,

@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu.h"
 
 #include "backends/cpu/arena_layout.h"
+#include "backends/cpu/bfloat16.h"
 #include "backends/cpu/merge_groups.h"
 #include "backends/cpu/quantization.h"
 #include "backends/cpu/stage.h"
@@ -164,9 +165,9 @@ class CpuExecutable final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> compile(const Values& outputs, const Kernels& kernels) {
-  return std::make_unique<CpuExecutable>(use_integers(merge_groups(outputs, kernels.lanes), kernels),
-                                         kernels);
+std::unique_ptr<Executable> compile(const Values& outputs, const Kernels& kernels, bool bfloat16) {
+  const Values lowered = use_integers(merge_groups(outputs, kernels.lanes), kernels);
+  return std::make_unique<CpuExecutable>(bfloat16 ? use_bfloat16(lowered, kernels) : lowered, kernels);
 }
 
 }  // namespace oarlock::cpu

@@ -25,6 +25,9 @@ OARLOCK_DECLARE_ISA(sse4)
 OARLOCK_DECLARE_ISA(avx2)
 OARLOCK_DECLARE_ISA(avx512)
 #undef OARLOCK_DECLARE_ISA
+namespace avx512 {
+void add_bfloat16(Kernels& kernels);
+}
 
 namespace {
 
@@ -68,7 +71,9 @@ void detect(std::vector<Kernels>& tables) {
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512bw"))
     return;
   add("avx512", avx512::fill_table);
-  if (__builtin_cpu_supports("avx512vnni")) extend("avx512_vnni", avx512::add_dot_products);
+  if (!__builtin_cpu_supports("avx512vnni")) return;
+  extend("avx512_vnni", avx512::add_dot_products);
+  if (__builtin_cpu_supports("avx512bf16")) avx512::add_bfloat16(tables.back());
 #endif
 }
 

@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "backends/cpu/steps/steps.h"
-#include "graph/builder.h"
+#include "backends/cpu/narrow_layers.h"
 #include "graph/graph.h"
 
 namespace oarlock::cpu {
@@ -36,7 +35,11 @@ bool changes_nothing(const Quantize& first, float scale, const Quantize& second)
   return true;
 }
 
-Value quantized(Value x, const Quantize& quantize) {
+Value quantized(Value x, Quantize quantize) {
+  if (Value before = x; peel(before, ScalarOp::kMax) == 0 && quantize.factor > 0 && quantize.high >= 0) {
+    x = before;
+    quantize.low = std::max(quantize.low, 0.f);
+  }
   if (const Dequantize* dequantize = host_function<Dequantize>(x.node())) {
     Value bytes = x.node().inputs[0];
     const Quantize* first = host_function<Quantize>(bytes.node());
@@ -116,8 +119,7 @@ Grid find_grid(const Kernels& kernels, const Tensor& weight) {
   for (int64_t start = 0; start < weight.size(); start += depth) {
     const float* row = weight.data<float>() + start;
     const auto fits = [&](float step) {
-      return std::isnormal(step) &&
-             kernels.integers.try_bytes(row, depth, 1 / step, bytes.data<int8_t>() + start);
+      return std::isnormal(step) && kernels.try_bytes(row, depth, 1 / step, bytes.data<int8_t>() + start);
     };
     float step = 1;
     float highest = 0;
@@ -135,15 +137,12 @@ Grid find_grid(const Kernels& kernels, const Tensor& weight) {
   return {std::make_shared<const Weight>(bytes), std::move(steps)};
 }
 
-std::shared_ptr<const Grid> grid_of(const Kernels& kernels, const Value& value, bool transposed) {
-  const Weight& weight = *float_weight(value);
-  return weight.form<Grid>(format("grid {}", transposed), [&] {
-    const auto arranged = [&kernels, transposed](const Tensor& matrix) {
-      if (!transposed) return matrix;
-      Tensor turned(DType::kFloat32, {matrix.dim(1), matrix.dim(0)});
-      kernels.transpose(matrix.data<float>(), matrix.dim(1), matrix.dim(0), matrix.dim(1),
-                        turned.data<float>(), matrix.dim(0));
-      return turned;
+std::shared_ptr<const Grid> grid_of(const Kernels& kernels, const Node& node) {
+  const Weight& weight = *float_weight(node.inputs[1]);
+  const bool turned = has_outputs_last(node);
+  return weight.form<Grid>(format("grid {}", turned), [&] {
+    const auto arranged = [&kernels, turned](const Tensor& plain) {
+      return turned ? transposed(kernels, plain) : plain;
     };
     Grid grid = find_grid(kernels, arranged(weight.tensor()));
     if (grid.bytes && std::ranges::count(grid.steps, 1.f) == std::ssize(grid.steps)) {
@@ -154,36 +153,22 @@ std::shared_ptr<const Grid> grid_of(const Kernels& kernels, const Value& value, 
   });
 }
 
-// Pairs of int16 are at most twice as fast as floats. Winograd's method gains more, except on the small
-// pictures that go with the widest layers.
-bool is_faster_in_floats(const Kernels& kernels, const Node& node) {
-  const auto* conv = node.as<core::Conv>();
-  const auto suits_winograd = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1; };
-  if (kernels.integers.values_per_word == 4 || conv == nullptr) return false;
-  const int64_t channels = node.inputs[1].dim(1).hint();
-  return std::ranges::all_of(conv->window, suits_winograd) && channels >= 32 && channels <= 256;
-}
-
 // product(bytes * scale, integers * steps) = product(bytes, integers) * (scale * steps)
 Value integer_product(const Kernels& kernels, const Value& value) {
   const Node& node = value.node();
-  if (!takes_epilogue(node) || node.as<core::ConvTranspose>() != nullptr) return {};
+  if (!can_narrow(node)) return {};
   const Dequantize* input = host_function<Dequantize>(node.inputs[0].node());
   if (input == nullptr) return {};
   const Value& bytes = node.inputs[0].node().inputs[0];
-  const Value& weight = node.inputs[1];
-  const auto* product = node.as<core::MatMul>();
-  if (weight.size().hint() / value.dim(-1).hint() > kMaxDepth || is_faster_in_floats(kernels, node))
-    return {};
-  const auto grid = grid_of(kernels, weight, product != nullptr && !product->transpose_b);
+  const bool faster_in_floats = kernels.integers.values_per_word == 2 && suits_winograd(node);
+  if (faster_in_floats || node.inputs[1].size().hint() / value.dim(-1).hint() > kMaxDepth) return {};
+  const auto grid = grid_of(kernels, node);
   if (!grid->bytes) return {};
   Shape per_channel(value.rank(), 1);
   per_channel.back() = std::ssize(grid->steps);
   const Tensor scales(DType::kFloat32, per_channel);
   std::ranges::transform(grid->steps, scales.data<float>(), [&](float step) { return step * input->scale; });
-  const Value sums = make_value(product != nullptr ? core::MatMul{true} : node.op,
-                                {bytes, constant(grid->bytes)}, value.type());
-  return sums * constant(scales);
+  return with_narrow_weight(node, bytes, grid->bytes) * constant(scales);
 }
 
 }  // namespace
@@ -202,6 +187,12 @@ void Dequantize::operator()(std::span<const Tensor> inputs, std::span<const Tens
   const int8_t* x = inputs[0].data<int8_t>();
   std::transform(x, x + inputs[0].size(), outputs[0].data<float>(),
                  [&](int8_t value) { return static_cast<float>(value) * scale; });
+}
+
+bool is_natural(Value bytes) {
+  while (only_reshapes(bytes.node())) bytes = Value(bytes.node().inputs[0]);
+  const Quantize* quantize = host_function<Quantize>(bytes.node());
+  return quantize != nullptr && quantize->low >= 0;
 }
 
 Values use_integers(const Values& outputs, const Kernels& kernels) {

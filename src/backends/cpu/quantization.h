@@ -31,6 +31,9 @@ const Function* host_function(const Node& node) {
   return host == nullptr ? nullptr : host->function.target<Function>();
 }
 
+// Whether no element of an int8 value can be negative.
+bool is_natural(Value bytes);
+
 // The same outputs if no layer would gain.
 Values use_integers(const Values& outputs, const Kernels& kernels);
 

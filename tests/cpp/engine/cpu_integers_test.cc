@@ -30,7 +30,8 @@ Value quantize(const Value& x, double factor, bool ties_away) {
 
 Value quantized_input(Sketch& sketch, const Shape& shape, Spread spread) {
   const Value x = sketch.input(whole_numbers(sketch.data, shape, spread));
-  return quantize(x, spread == Spread::kExtreme ? 1 : sketch.choices.pick({0.5, 1., 2.}),
+  return quantize(sketch.choices.one_in(3) ? relu(x) : x,
+                  spread == Spread::kExtreme ? 1 : sketch.choices.pick({0.5, 1., 2.}),
                   sketch.choices.one_in(2));
 }
 

@@ -1,6 +1,8 @@
 // The CPU backend's products, pictures and recurrence, on random graphs.
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "backends/cpu/isa.h"
 #include "graph_testing.h"
 
@@ -158,6 +160,35 @@ TEST(CpuConvolution, MergesNarrowGroups) {
   // Groups of four channels would be too shallow for Winograd's method.
   if (cpu::best_kernels().lanes == 16) {
     EXPECT_THAT(compiled.steps, Contains("winograd"));
+  }
+}
+
+// bfloat16 holds quarters exactly, so nothing is rounded.
+TEST(CpuConvolution, InBfloat16OnRequest) {
+  for_each_seed(6, [](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      sketch.bfloat16 = true;
+      const int64_t channels = sketch.choices.pick({32, 35, 81});
+      const int64_t size = sketch.choices.between(1, 2);
+      const Tensor filter = sketch.choices.floats({sketch.choices.pick({32, 50}), channels, size, size}, 8);
+      for (float& element : filter.elements<float>()) element = std::round(element) / 4;
+      const Value x = sketch.coarse_input({1, 3, sketch.data.between(1, 9), channels}, false);
+      return {relu(conv(x, constant(filter), padded_square(size, size), 1))};
+    };
+    const bool has_bfloat16 = cpu::available_kernels().back().bfloat16.product.multiply_panel != nullptr;
+    EXPECT_THAT(expect_as_reference(draw, kExact, seed).steps,
+                Contains(testing::EndsWith("bfloat16")).Times(has_bfloat16 ? 1 : 0));
+  });
+}
+
+TEST(CpuConvolution, OfOneOrThreeAxesTakesItsEpilogue) {
+  for (const size_t axes : {1, 3}) {
+    const auto draw = [&](Sketch& sketch) -> Values {
+      const Window window(axes, {3, 1, 1, 1, 1});
+      const Value x = sketch.input(axes == 1 ? Shape{2, 9, 4} : Shape{2, 3, 4, 5, 4});
+      return {relu(convolve(sketch, x, 6, window) * sketch.weight({6}) + sketch.weight({6}))};
+    };
+    EXPECT_THAT(expect_as_reference(draw, kLongSum).steps, testing::Not(Contains(testing::HasSubstr("max"))));
   }
 }
 

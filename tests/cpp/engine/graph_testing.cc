@@ -100,10 +100,10 @@ struct Runner {
   std::unique_ptr<Session> session;
 };
 
-std::vector<Runner> compile_everywhere(const Values& graph) {
+std::vector<Runner> compile_everywhere(const Values& graph, bool bfloat16) {
   std::vector<Runner> runners;
   for (const cpu::Kernels& kernels : cpu::available_kernels()) {
-    const std::shared_ptr<Executable> executable = cpu::compile(graph, kernels);
+    const std::shared_ptr<Executable> executable = cpu::compile(graph, kernels, bfloat16);
     for (const int threads : {5, 2, 1})
       runners.push_back(
           {format("{} on {} threads", kernels.name, threads), threads, executable, executable->start()});
@@ -191,7 +191,7 @@ Compiled expect_as_reference(const Drawing& draw, double tolerance, uint64_t see
     Extents& extents = all_extents.emplace_back();
     if (symbols == nullptr || !evaluate(*symbols, sketch.inputs, extents)) {
       const Values optimized = run_passes(graph, true);
-      runners = compile_everywhere(optimized);
+      runners = compile_everywhere(optimized, sketch.bfloat16);
       symbols = &sketch.symbols;
       listing = list_graph(optimized);
       ++compiled.variants;

@@ -53,6 +53,7 @@ struct Sketch {
   // Either side of each vector width and panel width.
   int64_t channels() { return choices.pick({1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 33, 48, 50, 65}); }
 
+  bool bfloat16 = false;  // Asks for it.
   Random choices, data;
   Symbols symbols;
   std::vector<Tensor> inputs;

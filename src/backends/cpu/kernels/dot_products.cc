@@ -24,7 +24,9 @@ struct Quadruples : IntegerArithmetic<int8_t, HWY_ARCH_X86 != 0 ? 128 : 0> {
 
 }  // namespace
 
-void add_dot_products(Kernels& kernels) { use_arithmetic<Quadruples>(kernels.integers); }
+void add_dot_products(Kernels& kernels) {
+  kernels.integers = kernels.natural_numbers = integer_kernels<Quadruples>("int8");
+}
 
 }  // namespace oarlock::cpu::OARLOCK_ISA
 #endif

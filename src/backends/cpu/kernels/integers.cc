@@ -1,4 +1,4 @@
-// Conversions to and from int8, and its products as pairs of int16.
+// Conversions to and from int8, and its products on x86 without VNNI.
 #include "backends/cpu/kernels/words.h"
 
 namespace oarlock::cpu::OARLOCK_ISA {
@@ -42,6 +42,7 @@ bool try_bytes(const float* x, int64_t count, float factor, int8_t* out) {
 
 // On ARM two float multiply-adds do as much as the four instructions that this would take.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+// Widened to int16, nothing can saturate.
 struct Pairs : IntegerArithmetic<int16_t, 0> {
   static constexpr int kTemporaries = 1;
 
@@ -60,13 +61,33 @@ struct Pairs : IntegerArithmetic<int16_t, 0> {
 };
 #endif
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+// vpmaddubsw saturates at 32767, which two products of an int8 and a number up to 127 cannot reach.
+struct NaturalQuadruples : IntegerArithmetic<int8_t, 0> {
+  static constexpr int kTemporaries = 1;
+
+  OARLOCK_INLINE void add(Vec& sum, Vec a, Vec b) {
+    alignas(64) static constexpr int32_t kOnes[kMaxLanes] = {
+        0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001,
+        0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+    Vec product;
+    asm volatile("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+                 : "+v"(sum.raw), "=&v"(product.raw)
+                 : "v"(a.raw), "v"(b.raw), "m"(kOnes));
+  }
+};
+#endif
+
 }  // namespace
 
 void add_integers(Kernels& kernels) {
   kernels.finish_elements = finish_elements;
-  kernels.integers.try_bytes = try_bytes;
+  kernels.try_bytes = try_bytes;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-  use_arithmetic<Pairs>(kernels.integers);
+  kernels.integers = kernels.natural_numbers = integer_kernels<Pairs>("int16");
+#endif
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  kernels.natural_numbers = integer_kernels<NaturalQuadruples>("uint7");
 #endif
 }
 

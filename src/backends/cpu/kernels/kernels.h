@@ -46,7 +46,7 @@ struct Epilogue {
 // picture. The panel is [taps * run / fold, columns, fold], with rows padded to whole vectors. A fold of 2 or
 // 4 fills the lanes that few columns would leave idle.
 //
-// In an integer product each element of `a` and of the panel is a word: see IntegerKernels.
+// For WordKernels each element of `a` and of the panel is a word.
 struct PanelProduct {
   const float* a;
   int64_t a_stride, line_length, line_stride;
@@ -75,18 +75,16 @@ struct ProductKernel {
   void (*multiply_panel)(const PanelProduct& product);
 };
 
-// Exact products of int8 values. A word is 32 bits that hold four of them where the processor has dot
-// products of bytes, and otherwise two as int16, so that nothing saturates.
-struct IntegerKernels {
-  ProductKernel product;    // Null where floats are faster.
-  int64_t values_per_word;  // 4 or 2.
-  uint8_t input_offset;     // Is added to each byte of `a`, for an instruction that takes them unsigned.
+// Products of narrow values, of which a word of 32 bits holds several. Those of integers are exact.
+struct WordKernels {
+  const char* name;
+  ProductKernel product;  // Null where floats are faster.
+  int64_t values_per_word;
+  uint8_t input_offset;  // Is added to each byte of `a`, for an instruction that takes them unsigned.
 
-  // Turns each row of x[rows, count] into words of `a`. The last word of a row is filled up with anything.
-  void (*make_words)(const int8_t* x, int64_t rows, int64_t count, float* words);
-
-  // out = x * factor. False, and soon, if those are not all values of an int8 but for float32's rounding.
-  bool (*try_bytes)(const float* x, int64_t count, float factor, int8_t* out);
+  // Turns each row of x[rows, count], which is int8 or float32, into words of `a`. A row's last word is
+  // filled up with finite values.
+  void (*make_words)(const void* x, int64_t rows, int64_t count, float* words);
 };
 
 // One output row of a depthwise convolution of a [width, channels] picture of floats or int8. The weights are
@@ -177,7 +175,10 @@ struct Kernels {
   const Kernels* narrower;
 
   ProductKernel product;
-  IntegerKernels integers;
+  WordKernels integers, natural_numbers, bfloat16;  // The second is for inputs from 0 to 127.
+
+  // out = x * factor. False, and soon, if those are not all values of an int8 but for float32's rounding.
+  bool (*try_bytes)(const float* x, int64_t count, float factor, int8_t* out);
 
   // out[i] = a[i * a_stride ...] . b
   void (*dot_rows)(const float* a, int64_t a_stride, int64_t rows, const float* b, int64_t depth, float* out);

@@ -1,4 +1,4 @@
-// What the integer products share. See IntegerKernels.
+// What the integer products share. See WordKernels.
 #pragma once
 
 #include "backends/cpu/kernels/tile_product.h"
@@ -14,7 +14,8 @@ struct IntegerArithmetic {
 };
 
 template <class Arithmetic>
-static void make_words(const int8_t* x, int64_t rows, int64_t count, float* words) {
+static void make_words(const void* values, int64_t rows, int64_t count, float* words) {
+  const auto* x = static_cast<const int8_t*>(values);
   using Part = typename Arithmetic::Part;
   constexpr int64_t kInWord = sizeof(float) / sizeof(Part);
   const auto convert = [](auto parts, const int8_t* from, Part* to) OARLOCK_LAMBDA {
@@ -52,11 +53,9 @@ static void make_words(const int8_t* x, int64_t rows, int64_t count, float* word
 }
 
 template <class Arithmetic>
-OARLOCK_INLINE void use_arithmetic(IntegerKernels& kernels) {
-  kernels.product = product_kernel<Arithmetic>();
-  kernels.values_per_word = sizeof(float) / sizeof(typename Arithmetic::Part);
-  kernels.input_offset = Arithmetic::kOffset;
-  kernels.make_words = make_words<Arithmetic>;
+OARLOCK_INLINE WordKernels integer_kernels(const char* name) {
+  return {name, product_kernel<Arithmetic>(), sizeof(float) / sizeof(typename Arithmetic::Part),
+          Arithmetic::kOffset, make_words<Arithmetic>};
 }
 
 }  // namespace oarlock::cpu::OARLOCK_ISA

@@ -13,8 +13,8 @@ class ConvStep final : public FusedStep {
     settings = {conv_.window[0].before, conv_.window[1].before};
     const Shape& shape = weight_.shape();
     const int64_t taps = shape[2] * shape[3];
-    weights_ = packed_operand(
-        table, node, {shape[0] / conv_.groups, shape[1] * taps, shape[1], taps, taps, 1}, conv_.groups);
+    weights_ =
+        packed(weight_, {shape[0] / conv_.groups, shape[1] * taps, shape[1], taps, taps, 1}, conv_.groups);
   }
 
   std::optional<RowJob> bind_rows(const Binding& binding) const override {
@@ -23,10 +23,9 @@ class ConvStep final : public FusedStep {
     const std::array window{BoundWindow(conv_.window[0], binding.extents, input[1]),
                             BoundWindow(conv_.window[1], binding.extents, input[2])};
     std::optional<RowJob> job;
-    if (!reads_bytes()) job = winograd_job(kernels, weight_, *weights_, window, epilogue_, binding);
+    if (words_ == nullptr) job = winograd_job(kernels, weight_, *weights_, window, epilogue_, binding);
     if (!job) {
-      const PaddedLines lines(window, output[2], input[3], conv_.groups,
-                              reads_bytes() ? &kernels.integers : nullptr);
+      const PaddedLines lines(window, output[2], input[3], conv_.groups, words_, input_size_);
       // Neighbouring rows share lines, so a band of short ones is made taller.
       constexpr int64_t kShortLines = 6 << 10;
       const int64_t taller = std::min({int64_t{4}, output[1], kShortLines / lines.size(1)});

@@ -8,7 +8,7 @@ class DenseStep final : public FusedStep {
  public:
   DenseStep(const Kernels& table, const Node& node, const MatrixLayout& layout, FusedEpilogue fused)
       : FusedStep(table, "dense", node, std::move(fused)),
-        weights_(packed_operand(table, node, layout)),
+        weights_(packed(weight_of(node), layout)),
         panels_(weights_->panels),
         depth_(layout.run) {}
 
@@ -52,23 +52,24 @@ class DenseStep final : public FusedStep {
     return 2. * static_cast<double>(rows) * static_cast<double>(depth_ * panels_.columns);
   }
 
-  // Integers are made into words this many rows at a time.
-  static constexpr int64_t kBlockRows = 240;
+  // The input is made into words this many rows at a time.
+  static constexpr int64_t kBlockRows = 144;
 
   int64_t scratch(int64_t rows) const {
-    return reads_bytes() ? std::min(rows, kBlockRows) * panels_.depth : 0;
+    return words_ != nullptr ? std::min(rows, kBlockRows) * panels_.depth : 0;
   }
 
   void run(const Places& at, int64_t rows, Interval chosen, float* words) const {
-    const int64_t blocks = reads_bytes() ? ceil_div(rows, kBlockRows) : 1;
+    const int64_t blocks = words_ != nullptr ? ceil_div(rows, kBlockRows) : 1;
     for (int64_t index = 0; index < blocks; ++index) {
       const Interval block = share(rows, index, blocks);
-      if (reads_bytes())
-        kernels.integers.make_words(static_cast<const int8_t*>(at.input) + block.begin * depth_, block.size(),
-                                    depth_, words);
+      if (words_ != nullptr) {
+        words_->make_words(static_cast<const std::byte*>(at.input) + block.begin * depth_ * input_size_,
+                           block.size(), depth_, words);
+      }
       const int64_t offset = block.begin * panels_.columns;
       PanelProduct product = matrix_product(
-          reads_bytes() ? words : static_cast<const float*>(at.input), panels_.depth, block.size(),
+          words_ != nullptr ? words : static_cast<const float*>(at.input), panels_.depth, block.size(),
           panels_.depth, static_cast<std::byte*>(at.output) + offset * output_size_, panels_.columns);
       product.epilogue = epilogue_;
       if (has_residual())

@@ -1,7 +1,7 @@
 #include "backends/cpu/steps/fused.h"
 
-#include "backends/cpu/integer_matrix.h"
 #include "backends/cpu/quantization.h"
+#include "backends/cpu/word_matrix.h"
 
 namespace oarlock::cpu {
 
@@ -15,7 +15,12 @@ FusedStep::FusedStep(const Kernels& table, std::string name, const Node& node, F
   output_size_ = size_of(outputs[0].dtype());
   has_typed_rows = true;
   origin = node.origin;
-  if (reads_bytes() && !is_conversion(node)) kernel += " int8";
+  const DType weights = node.inputs.back().dtype();
+  if (is_conversion(node) || weights == DType::kFloat32) return;
+  words_ = weights == DType::kBFloat16 ? &table.bfloat16
+           : is_natural(inputs[0])     ? &table.natural_numbers
+                                       : &table.integers;
+  kernel += " " + to_text(weights);
 }
 
 int64_t band_for_product(const Shape& output, const Panels& panels) {
@@ -25,10 +30,10 @@ int64_t band_for_product(const Shape& output, const Panels& panels) {
   return ceil_div(output[1], bands);
 }
 
-std::shared_ptr<const PackedMatrices> packed_operand(const Kernels& kernels, const Node& node,
-                                                     const MatrixLayout& layout, int64_t groups) {
-  return node.inputs[1].dtype() == DType::kInt8 ? packed_integers(kernels, weight_of(node), groups)
-                                                : packed_weight(kernels, weight_of(node), layout, groups);
+std::shared_ptr<const PackedMatrices> FusedStep::packed(const Weight& weight, const MatrixLayout& layout,
+                                                        int64_t groups) const {
+  return words_ != nullptr ? packed_words(kernels, *words_, weight, groups)
+                           : packed_weight(kernels, weight, layout, groups);
 }
 
 bool is_depthwise(const Node& node) {
@@ -43,7 +48,7 @@ bool is_conversion(const Node& node) {
 
 bool takes_epilogue(const Node& node) {
   if (node.inputs.size() != 2 || node.outputs[0].dtype != DType::kFloat32) return false;
-  if (node.inputs[1].dtype() != DType::kInt8 && float_weight(node.inputs[1]) == nullptr) return false;
+  if (node.inputs[1].node().as<core::Constant>() == nullptr || node.inputs[1].size().is(0)) return false;
   // A single column fills one lane of a tile, and is better done as dot products.
   if (node.as<core::MatMul>() != nullptr)
     return node.inputs[1].rank() == 2 && !node.outputs[0].shape.back().is(1);

@@ -17,6 +17,10 @@ class FusedStep : public Step {
     void* output;
   };
 
+  // The node's weight, whose place is `layout` if it holds floats.
+  std::shared_ptr<const PackedMatrices> packed(const Weight& weight, const MatrixLayout& layout,
+                                               int64_t groups = 1) const;
+
   bool reads_bytes() const { return input_size_ == 1; }
   bool has_residual() const { return inputs.size() > 1; }
 
@@ -35,6 +39,7 @@ class FusedStep : public Step {
 
   FusedEpilogue fused_;
   Epilogue epilogue_;
+  const WordKernels* words_ = nullptr;  // Null for float32 weights.
   int64_t input_size_, residual_size_, output_size_;
 };
 
@@ -68,10 +73,6 @@ inline std::pair<Interval, Interval> share_channels(const Band& band, int64_t gr
   if (groups > 1) return {share(groups, band.part, band.parts), {0, panels.count()}};
   return {{0, 1}, share(panels.count(), band.part, band.parts)};
 }
-
-// The node's weight, whose place is `layout` if it holds floats.
-std::shared_ptr<const PackedMatrices> packed_operand(const Kernels& kernels, const Node& node,
-                                                     const MatrixLayout& layout, int64_t groups = 1);
 
 inline const Weight& weight_of(const Node& node) {
   return *node.inputs[1].node().as<core::Constant>()->weight;

@@ -11,16 +11,17 @@ namespace oarlock::cpu {
 // For each output row, one line for each row of the window.
 class PaddedLines {
  public:
-  // With `integers`, the input is int8 and the lines are words.
+  // With `words`, the lines are words.
   PaddedLines(const std::array<BoundWindow, 2>& window, int64_t output_width, int64_t channels,
-              int64_t groups, const IntegerKernels* integers = nullptr)
+              int64_t groups, const WordKernels* words = nullptr, int64_t element_size = sizeof(float))
       : down_(window[0]),
         across_(window[1]),
-        integers_(integers),
+        words_(words),
+        element_size_(element_size),
         output_width_(output_width),
         groups_(groups),
         group_channels_(channels / groups),
-        pixel_size_(groups * ceil_div(group_channels_, integers != nullptr ? integers->values_per_word : 1)) {
+        pixel_size_(groups * ceil_div(group_channels_, words != nullptr ? words->values_per_word : 1)) {
     const int64_t pixels = across_.position(output_width - 1, across_.size - 1) + across_.before + 1;
     line_size_ = checked_multiply(pixels, pixel_size_);
     const int64_t begin = std::clamp<int64_t>(across_.before, 0, pixels);
@@ -50,7 +51,7 @@ class PaddedLines {
                          .m = rows.size() * output_width_};
     const int64_t first = down_.position(rows.begin, 0);
     const int64_t last = down_.position(rows.end - 1, 0);
-    if (integers_ == nullptr && down_.size == 1 && inside_.size() * pixel_size_ == line_size_ &&
+    if (words_ == nullptr && down_.size == 1 && inside_.size() * pixel_size_ == line_size_ &&
         down_.contains(first) && down_.contains(last) && input.contiguous_from(first) > last - first) {
       product.a = input[first] - across_.before * pixel_size_;
       product.line_stride = down_.stride * input.row_size;
@@ -71,24 +72,25 @@ class PaddedLines {
 
   void fill(const Rows& input, int64_t source, float* line) const {
     const Interval inside = down_.contains(source) ? inside_ : Interval{};
-    const int zero = integers_ != nullptr ? integers_->input_offset : 0;
+    const int zero = words_ != nullptr ? words_->input_offset : 0;
     float* to = line + inside.begin * pixel_size_;
     float* end = line + inside.end * pixel_size_;
     std::memset(line, zero, (to - line) * sizeof(float));
     std::memset(end, zero, (line + line_size_ - end) * sizeof(float));
     if (inside.size() == 0) return;
     const int64_t first = (inside.begin - across_.before) * groups_ * group_channels_;
-    if (integers_ == nullptr) {
+    if (words_ == nullptr) {
       std::memcpy(to, input[source] + first, (end - to) * sizeof(float));
     } else {
-      integers_->make_words(static_cast<const int8_t*>(input.at(source, 1)) + first, inside.size() * groups_,
-                            group_channels_, to);
+      words_->make_words(
+          static_cast<const std::byte*>(input.at(source, element_size_)) + first * element_size_,
+          inside.size() * groups_, group_channels_, to);
     }
   }
 
   BoundWindow down_, across_;
-  const IntegerKernels* integers_;
-  int64_t output_width_, groups_, group_channels_, pixel_size_, line_size_, run_;
+  const WordKernels* words_;
+  int64_t element_size_, output_width_, groups_, group_channels_, pixel_size_, line_size_, run_;
   Interval inside_;  // The pixels of a line that lie within the picture.
   Shape tap_offsets_;
 };
