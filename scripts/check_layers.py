@@ -52,10 +52,27 @@ def faults_in(path: Path) -> Iterator[str]:
         yield "Highway may be used only inside the kernels"
 
 
+def twin_types(sources: list[Path]) -> Iterator[str]:
+    """Two types of one name compile, and the linker then gives one the other's code."""
+    seen: dict[tuple[str, ...], Path] = {}
+    for path in sources:
+        scope: list[str] = []
+        for line in path.read_text().splitlines():
+            if opened := re.fullmatch(r"(?:inline )?namespace ?(\S*) \{", line):
+                scope.append(opened[1] or str(path))
+            elif line.startswith("}  // namespace"):
+                scope.pop()
+            elif defined := re.match(r"(?:struct|class|enum class|enum) (\w+) (?:final )?[{:]", line):
+                first = seen.setdefault((*scope, defined[1]), path)
+                if first != path:
+                    yield f"{path.relative_to(ROOT)}: {first.relative_to(ROOT)} defines {defined[1]} too"
+
+
 def main() -> int:
     paths = [path for top in ("include", "src", "python") for path in sorted((ROOT / top).rglob("*"))]
     sources = [path for path in paths if path.suffix in (".h", ".cc", ".inc")]
     faults = [f"{path.relative_to(ROOT)}: {fault}" for path in sources for fault in faults_in(path)]
+    faults += twin_types(sources)
     print(*faults, f"layers: {len(sources)} files, {len(faults)} faults", sep="\n")
     return 1 if faults else 0
 

@@ -21,6 +21,11 @@ inline constexpr const char* kNoMemory = "there is no room in memory; use a smal
 
 enum class Side : uint8_t { kInput, kOutput };
 
+class Handle;
+
+// The backends have a Session too, and the linker would mix up the members of two classes of one name.
+inline namespace api {
+
 // `ports`, `find_port`, `clone` and `cancel` are safe at any time. For the rest, and for the session's
 // handles, a face that lets threads share a session locks it.
 class Session {
@@ -58,7 +63,7 @@ class Session {
   void run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs);
 
  private:
-  friend class Handle;
+  friend class oarlock::Handle;
 
   // What a handle needs beside the tensor.
   struct Slot {
@@ -79,6 +84,8 @@ class Session {
   std::vector<LodTensor> inputs_, outputs_;
   std::vector<Slot> input_slots_, output_slots_;
 };
+
+}  // namespace api
 
 // The most predictors in a pool.
 inline constexpr size_t kMaxPoolSize = 4096;

@@ -51,7 +51,7 @@ class AnakinReader {
       at_node(graph_.nodes[i], [&] { read_node(graph_.nodes[i], results_[i]); });
     }
 
-    std::vector<Port> inputs, outputs;
+    std::vector<Terminal> inputs, outputs;
     for (const std::string_view name : graph_.inputs) {
       require(graph_.nodes[index_of(name)].type == "Input", "the input \"{}\" is not an Input node", name);
       inputs.push_back({0, results_[index_of(name)].whole});

@@ -40,11 +40,11 @@ void Draft::bind(Block& block, VariableId target, VariableId source) {
                 {.type = std::string(kBindingType), .inputs = {{"", {source}}}, .outputs = {{"", {target}}}});
 }
 
-void Draft::set_interface(std::vector<Port> inputs, std::vector<Port> outputs) {
-  std::ranges::stable_sort(inputs, {}, &Port::column);
-  std::ranges::stable_sort(outputs, {}, &Port::column);
-  for (const Port& input : inputs) program.main.arguments.push_back(input.variable);
-  for (Port& output : outputs) {
+void Draft::set_interface(std::vector<Terminal> inputs, std::vector<Terminal> outputs) {
+  std::ranges::stable_sort(inputs, {}, &Terminal::column);
+  std::ranges::stable_sort(outputs, {}, &Terminal::column);
+  for (const Terminal& input : inputs) program.main.arguments.push_back(input.variable);
+  for (Terminal& output : outputs) {
     program.main.yields.push_back(output.variable);
     program.output_names.push_back(std::move(output.name));
   }

@@ -10,7 +10,7 @@
 namespace oarlock {
 
 // An input or an output of the model.
-struct Port {
+struct Terminal {
   int64_t column;
   VariableId variable;
   std::string name;
@@ -36,7 +36,7 @@ struct Draft {
   void bind(Block& block, VariableId target, VariableId source);
 
   // Sets the program's inputs and outputs, each in order of its column and then of appearance.
-  void set_interface(std::vector<Port> inputs, std::vector<Port> outputs);
+  void set_interface(std::vector<Terminal> inputs, std::vector<Terminal> outputs);
 
   int64_t operation_count = 0;
   int64_t operand_count = 0;

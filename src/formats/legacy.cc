@@ -242,7 +242,7 @@ class LegacyReader {
   std::vector<bool> block_was_read_;
   std::vector<Scope> scopes_;
   std::unordered_set<std::string_view> parameter_names_;
-  std::vector<Port> inputs_, outputs_;
+  std::vector<Terminal> inputs_, outputs_;
   Draft draft_;
 };
 

@@ -249,7 +249,7 @@ class PirReader {
   int nesting_ = -1;  // Counts inlined blocks too.
   std::unordered_map<int64_t, Value> values_{{0, {}}};
   std::unordered_map<std::string, VariableId> parameters_;
-  std::vector<Port> inputs_, outputs_;
+  std::vector<Terminal> inputs_, outputs_;
 };
 
 }  // namespace
