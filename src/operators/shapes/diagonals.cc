@@ -53,7 +53,7 @@ Value trace(const Op& op) { return scalar_as_declared(op, sum(diagonal_operator(
 
 // With `wrap`, the diagonal of a tall matrix starts again after a gap of one row.
 Value fill_diagonal(const Op& op) {
-  const Value x = op.input("x");
+  Value x = op.input("x");
   const Dim columns = x.dim(1);
   if (x.size() == 0) return x;
   Dim stride = 0;

@@ -111,6 +111,7 @@ Value crop(const Op& op) {
   require(std::ssize(shape) == x.rank() && std::ssize(offsets) == x.rank(),
           "the shape {} and the offsets {} must have one entry for each axis of {}", shape, offsets, x);
   std::vector<Range> ranges;
+  ranges.reserve(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
     ranges.push_back({offsets[axis], shape[axis] == -1 ? x.dim(axis) - offsets[axis] : shape[axis]});
   }
