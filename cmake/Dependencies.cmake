@@ -1,5 +1,8 @@
 # Header-only libraries: each comes from the system if it is there, and otherwise from a pinned release.
 include(FetchContent)
+if(POLICY CMP0135)
+  cmake_policy(SET CMP0135 NEW) # Unpacked files take today's date, so a new release rebuilds what uses it.
+endif()
 
 # Defines the interface target oarlock::<name>. `header` lies under `folder` in the archive at `url`.
 function(oarlock_header_library name header url folder)
