@@ -292,13 +292,16 @@ Value pad(const Value& x, const Dims& before, const Dims& after, const Term& fil
   std::vector<Range> kept;
   std::vector<Range> region;
   Dims shape;
+  bool all_cut = false;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim cut_before = before[axis] < 0 ? -before[axis] : 0;
     const Dim cut_after = after[axis] < 0 ? -after[axis] : 0;
     kept.push_back({cut_before, x.dim(axis) - cut_before - cut_after});
     region.push_back({before[axis] + cut_before, kept.back().count});
     shape.push_back(before[axis] + x.dim(axis) + after[axis]);
+    all_cut = all_cut || (!(cut_before + cut_after).is(0) && kept.back().count <= 0 && shape.back() >= 0);
   }
+  if (all_cut) return full(shape, fill, x.dtype());
   const Value inside = slice(x, kept);
   return same(shape, inside.shape()) ? inside : update(full(shape, fill, x.dtype()), region, inside);
 }

@@ -94,6 +94,30 @@ Value sum_depthwise(const Value& value) {
              {3}, true);
 }
 
+// conv(pad(x, zeros)) = conv(x) with more padding of its own
+Value absorb_padding(const Value& value) {
+  const Node& node = value.node();
+  const auto* conv = node.as<core::Conv>();
+  const auto* update = conv != nullptr ? node.inputs[0].node().as<core::Update>() : nullptr;
+  if (update == nullptr || update->steps != Shape(4, 1)) return {};
+  const Value& padded = node.inputs[0];
+  const Value& x = padded.node().inputs[1];
+  Value fill = padded.node().inputs[0];
+  while (fill.node().as<core::Strided>() != nullptr) fill = Value(fill.node().inputs[0]);
+  const auto* stored = fill.node().as<core::Constant>();
+  if (stored == nullptr || !same(x.dim(0), padded.dim(0)) || !same(x.dim(3), padded.dim(3)) ||
+      !std::ranges::all_of(stored->weight->tensor().to_vector<double>(),
+                           [](double each) { return each == 0; }))
+    return {};
+  core::Conv wider = *conv;
+  for (const int axis : {1, 2}) {
+    WindowAxis& window = wider.window[axis - 1];
+    window.before = window.before + update->starts[axis];
+    window.after = window.after + padded.dim(axis) - x.dim(axis) - update->starts[axis];
+  }
+  return make_value(wider, {x, node.inputs[1]}, value.type());
+}
+
 // y = x W + b over the last axis, with W and b constant: a MatMul or a 1x1 convolution, and perhaps an Add
 // after it.
 struct Linear {
@@ -170,6 +194,21 @@ Value reshape_before_product(const Value& value) {
   return make_value(product.op, {reshape(product.inputs[0], shape), product.inputs[1]}, value.type());
 }
 
+// concat(concat(a, b), c) = concat(a, b, c) along one axis
+Value flatten_concat(const Value& value) {
+  constexpr size_t kMostParts = 64;
+  const auto* outer = value.node().as<core::Concat>();
+  if (outer == nullptr) return {};
+  Values parts;
+  for (const Value& part : value.node().inputs) {
+    const auto* inner = part.node().as<core::Concat>();
+    const bool opens = inner != nullptr && inner->axis == outer->axis && !part.is_constant();
+    std::ranges::copy(opens ? part.node().inputs : Values{part}, std::back_inserter(parts));
+  }
+  if (parts.size() == value.node().inputs.size() || parts.size() > kMostParts) return {};
+  return make_value(*outer, std::move(parts), value.type());
+}
+
 bool follows_convolution(Value value) {
   for (int depth = 0; depth < 8 && value.node().as<core::Map>() != nullptr; ++depth)
     value =
@@ -213,8 +252,8 @@ bool owns_its_input(const Node& node, const Uses& uses) {
 
 Values simplify(const Values& outputs) {
   const Values plain = rewrite(outputs, [](const Node&, const Value& current) {
-    for (const auto rule : {drop_identity, expand_power, recognise_hard_swish, factor_gate, sum_depthwise,
-                            average_before_widening, map_before_reshape}) {
+    for (const auto rule : {drop_identity, expand_power, recognise_hard_swish, factor_gate, absorb_padding,
+                            sum_depthwise, average_before_widening, flatten_concat, map_before_reshape}) {
       if (Value simpler = rule(current)) return simpler;
     }
     return current;

@@ -33,8 +33,8 @@ class CpuSession final : public Session {
     // runs, from the extents that it was bound to.
     const bool was_bound = std::exchange(bound_to_, nullptr) == &extents;
     if (read_shapes(extents) || !was_bound) {
-      stages_.clear();
-      stages_ = bind_stages(schedule_, shapes_, extents, workspace.threads);
+      if (!was_bound) stages_.clear();
+      stages_ = bind_stages(schedule_, shapes_, extents, workspace.threads, std::move(stages_));
       lay_out_arena();
     }
     bound_to_ = &extents;
@@ -72,6 +72,7 @@ class CpuSession final : public Session {
   // Says whether anything that the stages depend on has changed.
   bool read_shapes(const Extents& extents) {
     bool changed = false;
+    bool any_changed = false;
     const auto read = [&](std::span<const Dim> dims, Shape& shape) {
       shape.resize(dims.size(), -1);
       for (size_t axis = 0; axis < dims.size(); ++axis)
@@ -83,10 +84,12 @@ class CpuSession final : public Session {
       for (size_t j = 0; j < step.inputs.size(); ++j) read(step.inputs[j].shape(), shapes_[i].inputs[j]);
       for (size_t j = 0; j < step.outputs.size(); ++j) read(step.outputs[j].shape(), shapes_[i].outputs[j]);
       read(step.settings, settings_[i]);
+      shapes_[i].changed = std::exchange(changed, false);
+      any_changed |= shapes_[i].changed;
     }
     output_shapes_.resize(schedule_.outputs.size());
     for (size_t i = 0; i < output_shapes_.size(); ++i) read(schedule_.outputs[i].shape(), output_shapes_[i]);
-    return changed;
+    return changed || any_changed;
   }
 
   void lay_out_arena() {

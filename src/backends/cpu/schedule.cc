@@ -20,6 +20,7 @@ class Fusion {
       fuse_epilogue(*node, {outputs_of(*node).front(), {true, residual, quantizes}});
     }
     for (Node* node : order) {
+      if (joins_channels(*node)) fuse_epilogue(*node, {outputs_of(*node).front(), {true, false, false}});
       if (!is_conversion(*node) || in_epilogue_.contains(node)) continue;
       FusedEpilogue epilogue(node->inputs[0], {false, true, true});
       epilogue.absorb(*node);

@@ -61,15 +61,21 @@ class Binder {
         chain_of_(shapes.size()),
         chains_(shapes.size()) {}
 
-  Stages bind() {
+  Stages bind(Stages earlier) {
     const auto count = static_cast<int>(shapes_.size());
     for (int step = count - 1; step >= 0; --step) {
       if (is_worth_chaining(step) || has_large_input(step)) try_chaining(step);
     }
     Stages stages;
+    auto old = earlier.begin();
     for (int step = 0; step < count; ++step) {
       const bool inside_a_chain = chain_of_[step] != nullptr && !chains_[step];
-      if (!inside_a_chain && !is_empty(step)) stages.push_back(make_stage(step));
+      const bool had_stage = old != earlier.end() && (*old)->last_step == step;
+      std::unique_ptr<Stage> stage = had_stage ? std::move(*old++) : nullptr;
+      if (inside_a_chain || is_empty(step)) continue;
+      if (!stage || shapes_[step].changed || chain_of_[step] != nullptr) stage = make_stage(step);
+      stage->last_step = step;
+      stages.push_back(std::move(stage));
     }
     return stages;
   }
@@ -145,8 +151,8 @@ class Binder {
 }  // namespace
 
 Stages bind_stages(const Schedule& schedule, std::span<const StepShapes> shapes, const Extents& extents,
-                   int threads) {
-  return Binder(schedule, shapes, extents, threads).bind();
+                   int threads, Stages earlier) {
+  return Binder(schedule, shapes, extents, threads).bind(std::move(earlier));
 }
 
 }  // namespace oarlock::cpu

@@ -9,6 +9,7 @@ namespace oarlock::cpu {
 // The shapes of one step in one run.
 struct StepShapes {
   std::vector<Shape> inputs, outputs;
+  bool changed = true;  // Since the last binding, they or the step's settings.
 };
 
 class Stage {
@@ -19,6 +20,7 @@ class Stage {
   virtual void run(std::span<std::byte* const> memory, std::byte* scratch, Profile* profile) = 0;
 
   std::vector<int> reads, writes;  // Slots.
+  int last_step = 0;
   int seats = 1;
   int64_t scratch_bytes = 0;
   bool works_in_place = false;
@@ -26,9 +28,11 @@ class Stage {
 
 using Stages = std::vector<std::unique_ptr<Stage>>;
 
-// Binds every step, and joins those that gain from it into chains. The arguments outlive the stages.
+// Binds the steps, and joins those that gain from it into chains. It keeps the `earlier` stages of small
+// steps that have not changed, as most have not from one turn of a loop to the next. The arguments outlive
+// the stages.
 Stages bind_stages(const Schedule& schedule, std::span<const StepShapes> shapes, const Extents& extents,
-                   int threads);
+                   int threads, Stages earlier);
 
 inline std::string step_label(std::string_view kernel, const StepShapes& shapes) {
   return format("{} {}", kernel, shapes.outputs[0]);

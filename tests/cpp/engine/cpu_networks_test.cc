@@ -192,6 +192,20 @@ TEST(CpuConvolution, OfOneOrThreeAxesTakesItsEpilogue) {
   }
 }
 
+TEST(CpuJoin, TakesSlicesEarlierJoinsAndAnEpilogue) {
+  for_each_seed(12, [](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      const Value x = sketch.input({2, sketch.data.between(1, 3), sketch.data.between(1, 11), 3});
+      const Value a = convolve(sketch, x, sketch.channels(), Window(2));
+      const Value b = narrow(convolve(sketch, x, 70, Window(2)), 3, 5, sketch.channels());
+      const Value joined = concat({concat({a, b}, 3), a}, 3);
+      return {relu(joined * sketch.weight({joined.dim(3).hint()}))};
+    };
+    EXPECT_THAT(expect_as_reference(draw, kLongSum, seed).steps,
+                testing::ElementsAre("dense", "dense", "concat"));
+  });
+}
+
 TEST(CpuConvolution, Transposed) {
   expect_on_random_graphs(40, kLongSum, [](Sketch& sketch) -> Values {
     Random& random = sketch.choices;

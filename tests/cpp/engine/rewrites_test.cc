@@ -123,6 +123,15 @@ TEST(Simplify, SumsADepthwiseConvolutionForOneOutputChannel) {
   EXPECT_THAT(compile({1, 5, 6, 17}, function).steps, ElementsAre("depthwise", "reduce"));
 }
 
+TEST(Simplify, GivesPaddingWithZerosToTheConvolution) {
+  for (const double fill : {0, 1}) {
+    const auto function = [&](Sketch& sketch, const Value& x) {
+      return convolve(sketch, pad(x, {0, 0, 2, 0}, {0, 1, 3, 0}, fill), 5, 3);
+    };
+    EXPECT_EQ(compile({1, 4, 4, 3}, function).steps.size() == 1, fill == 0);
+  }
+}
+
 TEST(Simplify, MergesLinearLayersOnlyIfThatIsSmaller) {
   const auto through = [](int64_t width) {
     return compile(

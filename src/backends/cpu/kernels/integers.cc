@@ -1,33 +1,8 @@
-// Conversions to and from int8, and its products on x86 without VNNI.
+// Finding int8 in floats, and its products on x86 without VNNI.
 #include "backends/cpu/kernels/words.h"
 
 namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
-
-template <int kRows, class T>
-OARLOCK_INLINE void finish_vectors(const T* x, const Epilogue& epilogue, const void* residual, void* out,
-                                   TilePlace place) {
-  Vec tile[kRows][1];
-  OARLOCK_FOR_TILE(kRows, 1) tile[i][j] = load(x + place.offset + i * kLanes, place.last_lanes);
-  finish<true>(tile, epilogue, 0, residual, place);
-  store_result<true>(tile, epilogue, out, place);
-}
-
-template <class T>
-void finish_elements_of(const T* x, int64_t count, const Epilogue& epilogue, const void* residual,
-                        void* out) {
-  constexpr int kRows = 8;
-  int64_t i = 0;
-  for (; i + kRows * kLanes <= count; i += kRows * kLanes)
-    finish_vectors<kRows>(x, epilogue, residual, out, {i, kLanes, kLanes, kRows});
-  for (; i < count; i += kLanes) finish_vectors<1>(x, epilogue, residual, out, {i, kLanes, count - i, 1});
-}
-
-void finish_elements(const void* x, bool bytes, int64_t count, const Epilogue& epilogue, const void* residual,
-                     void* out) {
-  if (bytes) return finish_elements_of(static_cast<const int8_t*>(x), count, epilogue, residual, out);
-  finish_elements_of(static_cast<const float*>(x), count, epilogue, residual, out);
-}
 
 bool try_bytes(const float* x, int64_t count, float factor, int8_t* out) {
   constexpr float kFourRoundings = 128 * 0x1p-22f;
@@ -81,7 +56,6 @@ struct NaturalQuadruples : IntegerArithmetic<int8_t, 0> {
 }  // namespace
 
 void add_integers(Kernels& kernels) {
-  kernels.finish_elements = finish_elements;
   kernels.try_bytes = try_bytes;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
   kernels.integers = kernels.natural_numbers = integer_kernels<Pairs>("int16");

@@ -194,6 +194,11 @@ struct Kernels {
   void (*finish_elements)(const void* x, bool bytes, int64_t count, const Epilogue& epilogue,
                           const void* residual, void* out);
 
+  // x[pixels, channels] through an epilogue without a residual, into the channels of `out` from
+  // `first_channel` on.
+  void (*finish_pixels)(const float* x, int64_t stride, int64_t pixels, int64_t channels,
+                        const Epilogue& epilogue, int64_t first_channel, float* out, int64_t out_stride);
+
   // From nine taps of `count` weights, each null for zeros, to [36][count], where count is whole vectors.
   void (*winograd_weights)(const float* const (&taps)[9], int64_t count, float* transformed,
                            int64_t point_stride);

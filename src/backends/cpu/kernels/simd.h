@@ -27,6 +27,7 @@ static_assert(kLanes <= kMaxLanes);
 // Each kernel file puts its own functions in the table.
 void add_products(Kernels& kernels);
 void add_integers(Kernels& kernels);
+void add_epilogues(Kernels& kernels);
 void add_depthwise(Kernels& kernels);
 void add_winograd(Kernels& kernels);
 void add_elementwise(Kernels& kernels);

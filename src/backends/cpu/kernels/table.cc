@@ -6,6 +6,7 @@ void fill_table(Kernels& kernels) {
   kernels.lanes = kLanes;
   add_products(kernels);
   add_integers(kernels);
+  add_epilogues(kernels);
   add_depthwise(kernels);
   add_winograd(kernels);
   add_elementwise(kernels);

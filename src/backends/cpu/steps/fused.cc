@@ -56,6 +56,7 @@ bool takes_epilogue(const Node& node) {
 }
 
 StepPtr fused_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue) {
+  if (joins_channels(node)) return join_channels_step(kernels, node, std::move(epilogue));
   if (is_conversion(node)) return conversion_step(kernels, node, std::move(epilogue));
   if (node.as<core::ConvTranspose>() != nullptr)
     return conv_transpose_step(kernels, node, std::move(epilogue));

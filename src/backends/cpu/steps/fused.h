@@ -84,6 +84,7 @@ StepPtr dense_step(const Kernels& kernels, const Node& node, const MatrixLayout&
 StepPtr depthwise_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 StepPtr conv_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 StepPtr conv_transpose_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
+StepPtr join_channels_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 StepPtr conversion_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 
 // For a convolution with packed weights `plain`. Nothing if the direct form is faster at this shape.

@@ -11,10 +11,11 @@ namespace oarlock::cpu {
 
 using StepPtr = std::unique_ptr<Step>;
 
-// `fused_step` covers products with constant weights, and conversions to and from int8.
+// `fused_step` covers products with constant weights, conversions to and from int8, and joins of channels.
 bool takes_epilogue(const Node& node);
 bool is_depthwise(const Node& node);
 bool is_conversion(const Node& node);
+bool joins_channels(const Node& node);
 StepPtr fused_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 
 // Whether a Map can be one of the members of `map_step`, which are in topological order and end with the

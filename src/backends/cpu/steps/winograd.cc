@@ -38,7 +38,8 @@ class Winograd {
         channels_(panels_.depth / (down_.size * across_.size)),
         blocks_across_(ceil_div(across_.size, 3)),
         blocks_(ceil_div(down_.size, 3) * blocks_across_),
-        tile_stride_((blocks_ - 1) * channels_ + round_up(channels_, kernels.lanes)),
+        tile_stride_(keeps_weights() ? (blocks_ - 1) * channels_ + round_up(channels_, kernels.lanes)
+                                     : kPieceChannels),
         width_(output[2]),
         tiles_across_(tile_count(width_, across_.dilation)) {
     const int64_t wanted = keeps_weights()
@@ -89,13 +90,13 @@ class Winograd {
   void use_kept(const Tensor& weights) { kept_ = weights.data<float>(); }
 
   int64_t scratch() const {
-    return checked_multiply(kWinogradPoints,
-                            input_stride() + sums_stride() + (keeps_weights() ? 0 : weights_stride()));
+    return checked_multiply(kWinogradPoints, pieces() * input_stride() + sums_stride() +
+                                                 (keeps_weights() ? 0 : weights_stride()));
   }
 
   void operator()(const Band& band) const {
     float* inputs = band.scratch;
-    float* sums = inputs + kWinogradPoints * input_stride();
+    float* sums = inputs + kWinogradPoints * pieces() * input_stride();
     float* weights = sums + kWinogradPoints * sums_stride();
     const int64_t tiles = tile_count(band.rows.size(), down_.dilation) * tiles_across_;
     const auto [groups, chosen] = share_channels(band, groups_, panels_);
@@ -113,6 +114,13 @@ class Winograd {
 
  private:
   int64_t depth() const { return blocks_ * channels_; }
+  // Each piece of the depth has its transformed input to itself, so that a product reads that straight
+  // through.
+  int64_t pieces() const { return keeps_weights() ? 1 : blocks_ * ceil_div(channels_, kPieceChannels); }
+  int64_t piece_channels(int64_t k) const {
+    return keeps_weights() ? channels_ : std::min(kPieceChannels, channels_ - k % channels_);
+  }
+
   int64_t row_size() const { return panels_.size() / panels_.depth; }
   int64_t kept_size() const { return kWinogradPoints * depth() * row_size(); }
   int64_t kept_offset(int64_t group, int64_t panel) const {
@@ -163,23 +171,27 @@ class Winograd {
     const int64_t dilation = across_.dilation;
     const int64_t pixel = groups_ * channels_;
     for_each_run(band, batch, [&](int64_t y, int64_t x, int64_t before, int64_t count) {
-      for (int64_t block = 0; block < blocks_; ++block) {
+      float* to = inputs + before * tile_stride_;
+      for (int64_t k = 0; k < depth(); k += piece_channels(k)) {
+        const int64_t block = k / channels_;
         const int64_t position = across_.position(x, block % blocks_across_ * 3);
         const int64_t column = floor_div(position, dilation);
         const int64_t grid = position - column * dilation;
         WinogradInput input{.width = ceil_div(across_.extent - grid, dilation),
                             .pixel_stride = dilation * pixel,
-                            .channels = channels_,
+                            .channels = piece_channels(k),
                             .first_column = column,
                             .tiles = count,
-                            .transformed = inputs + before * tile_stride_ + block * channels_,
+                            .transformed = to,
                             .tile_stride = tile_stride_,
                             .point_stride = input_stride()};
         for (int i = 0; i < 6; ++i) {
           const int64_t row = down_.position(y, block / blocks_across_ * 3 + i);
-          if (row >= 0 && row < end) input.rows[i] = band.inputs[0][row] + grid * pixel + group * channels_;
+          if (row >= 0 && row < end)
+            input.rows[i] = band.inputs[0][row] + grid * pixel + group * channels_ + k % channels_;
         }
         kernels_.winograd_input(input);
+        to += kept_ != nullptr ? channels_ : kWinogradPoints * input_stride();
       }
     });
   }
@@ -190,9 +202,9 @@ class Winograd {
     const int64_t weight_step = kept_ != nullptr ? depth() * width : weights_stride();
     const int64_t input_step = input_stride();
     const int64_t sums_step = sums_stride();
-    for (int64_t k = 0; k < depth();) {
-      const int64_t count = kept_ != nullptr ? depth() : std::min(kPieceChannels, channels_ - k % channels_);
-      PanelProduct product = matrix_product(inputs + k, tile_stride_, tiles, count, sums, sums_width(panel));
+    for (int64_t k = 0; k < depth(); inputs += kWinogradPoints * input_step) {
+      const int64_t count = kept_ != nullptr ? depth() : piece_channels(k);
+      PanelProduct product = matrix_product(inputs, tile_stride_, tiles, count, sums, sums_width(panel));
       product.panel = kept_ != nullptr ? kept_ + kept_offset(group, panel) : scratch;
       product.fold = panels_.fold;
       product.columns = panels_.fold > 1 ? width : sums_width(panel);
