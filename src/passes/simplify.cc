@@ -94,28 +94,42 @@ Value sum_depthwise(const Value& value) {
              {3}, true);
 }
 
+bool is_zeros(Value value) {
+  while (value.node().as<core::Strided>() != nullptr) value = Value(value.node().inputs[0]);
+  const auto* stored = value.node().as<core::Constant>();
+  return stored != nullptr && std::ranges::all_of(stored->weight->tensor().to_vector<double>(),
+                                                  [](double each) { return each == 0; });
+}
+
 // conv(pad(x, zeros)) = conv(x) with more padding of its own
 Value absorb_padding(const Value& value) {
   const Node& node = value.node();
   const auto* conv = node.as<core::Conv>();
-  const auto* update = conv != nullptr ? node.inputs[0].node().as<core::Update>() : nullptr;
-  if (update == nullptr || update->steps != Shape(4, 1)) return {};
+  if (conv == nullptr) return {};
   const Value& padded = node.inputs[0];
-  const Value& x = padded.node().inputs[1];
-  Value fill = padded.node().inputs[0];
-  while (fill.node().as<core::Strided>() != nullptr) fill = Value(fill.node().inputs[0]);
-  const auto* stored = fill.node().as<core::Constant>();
-  if (stored == nullptr || !same(x.dim(0), padded.dim(0)) || !same(x.dim(3), padded.dim(3)) ||
-      !std::ranges::all_of(stored->weight->tensor().to_vector<double>(),
-                           [](double each) { return each == 0; }))
-    return {};
+  // Paddle pads a picture as a volume of one layer.
+  const Node& padding = only_reshapes(padded.node()) ? padded.node().inputs[0].node() : padded.node();
+  const auto* update = padding.as<core::Update>();
+  if (update == nullptr || !is_zeros(padding.inputs[0])) return {};
+  const Dims& whole = padding.outputs[0].shape;
   core::Conv wider = *conv;
-  for (const int axis : {1, 2}) {
+  Dims inner = padded.shape();
+  size_t source = 0;
+  for (int axis = 0; axis < 4; ++axis) {
+    if (padded.dim(axis).is(1)) continue;
+    while (source < whole.size() && whole[source].is(1)) ++source;
+    if (source == whole.size() || !same(whole[source], padded.dim(axis)) || update->steps[source] != 1)
+      return {};
+    const Dim start = update->starts[source];
+    inner[axis] = padding.inputs[1].shape()[source++];
+    if (same(inner[axis], padded.dim(axis))) continue;
+    if (axis == 0 || axis == 3) return {};
     WindowAxis& window = wider.window[axis - 1];
-    window.before = window.before + update->starts[axis];
-    window.after = window.after + padded.dim(axis) - x.dim(axis) - update->starts[axis];
+    window.before = window.before + start;
+    window.after = window.after + padded.dim(axis) - inner[axis] - start;
   }
-  return make_value(wider, {x, node.inputs[1]}, value.type());
+  if (!same(product(inner), padding.inputs[1].size())) return {};
+  return make_value(wider, {reshape(padding.inputs[1], inner), node.inputs[1]}, value.type());
 }
 
 // y = x W + b over the last axis, with W and b constant: a MatMul or a 1x1 convolution, and perhaps an Add

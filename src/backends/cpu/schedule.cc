@@ -14,6 +14,13 @@ class Fusion {
  public:
   Fusion(const std::vector<Node*>& order, const Values& outputs) : uses_(order, outputs) {
     for (Node* node : order) {
+      if (std::optional<AttentionPattern> pattern = find_attention(*node, uses_)) {
+        absorbed_.insert(pattern->members.begin(), pattern->members.end());
+        const Node* last = &pattern->result.node();
+        attentions_.emplace(last, std::move(*pattern));
+      }
+    }
+    for (Node* node : order) {
       if (!takes_epilogue(*node)) continue;
       const bool residual = node->as<core::ConvTranspose>() == nullptr;
       const bool quantizes = node->inputs[0].dtype() == DType::kInt8;
@@ -21,13 +28,13 @@ class Fusion {
     }
     for (Node* node : order) {
       if (joins_channels(*node)) fuse_epilogue(*node, {outputs_of(*node).front(), {true, false, false}});
-      if (!is_conversion(*node) || in_epilogue_.contains(node)) continue;
+      if (!is_conversion(*node) || absorbed_.contains(node)) continue;
       FusedEpilogue epilogue(node->inputs[0], {false, true, true});
       epilogue.absorb(*node);
       fuse_epilogue(*node, std::move(epilogue));
     }
     for (auto node = order.rbegin(); node != order.rend(); ++node) {
-      if (is_vector_map(**node) && !in_epilogue_.contains(*node)) join_expression(**node);
+      if (is_vector_map(**node) && !absorbed_.contains(*node)) join_expression(**node);
     }
   }
 
@@ -36,6 +43,8 @@ class Fusion {
     if (const auto fused = epilogues_.find(&node); fused != epilogues_.end()) {
       return fused_step(kernels, *fused->second.first, std::move(fused->second.second));
     }
+    if (const auto attention = attentions_.find(&node); attention != attentions_.end())
+      return attention_step(kernels, std::move(attention->second));
     if (const auto members = expressions_.find(&node); members != expressions_.end()) {
       return map_step(kernels, {members->second.rbegin(), members->second.rend()});
     }
@@ -50,7 +59,7 @@ class Fusion {
   void fuse_epilogue(const Node& first, FusedEpilogue epilogue) {
     const auto free_reader = [&](const Node& node) {
       Node* reader = uses_.only_reader(node);
-      return in_epilogue_.contains(reader) ? nullptr : reader;
+      return absorbed_.contains(reader) ? nullptr : reader;
     };
     while (Node* reader = free_reader(epilogue.result().node())) {
       // An epilogue does not end by dequantising, since whatever follows may read the int8 itself.
@@ -59,11 +68,11 @@ class Fusion {
         Node* next = free_reader(*reader);
         if (next == nullptr || !longer.absorb(*reader) || !longer.absorb(*next)) break;
         epilogue = std::move(longer);
-        in_epilogue_.insert(next);
+        absorbed_.insert(next);
       } else if (!epilogue.absorb(*reader)) {
         break;
       }
-      in_epilogue_.insert(reader);
+      absorbed_.insert(reader);
     }
     const Node* last = &epilogue.result().node();
     epilogues_.emplace(last, std::pair(&first, std::move(epilogue)));
@@ -88,7 +97,8 @@ class Fusion {
 
   Uses uses_;
   std::unordered_map<const Node*, std::pair<const Node*, FusedEpilogue>> epilogues_;  // By their last node.
-  std::unordered_set<const Node*> in_epilogue_;
+  std::unordered_map<const Node*, AttentionPattern> attentions_;                      // Likewise.
+  std::unordered_set<const Node*> absorbed_;
   std::unordered_map<const Node*, const Node*> roots_;
   std::unordered_map<const Node*, std::vector<Node*>> expressions_;  // By their root, which comes first.
 };

@@ -206,6 +206,30 @@ TEST(CpuJoin, TakesSlicesEarlierJoinsAndAnEpilogue) {
   });
 }
 
+TEST(CpuAttention, WithAnyMasksAndLayouts) {
+  for_each_seed(40, [](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      Random& random = sketch.choices;
+      const int64_t features = random.pick({2, 15, 32});
+      const int64_t keys = sketch.data.pick({2, 7, 33, 70});
+      const Value q = swap_axes(sketch.input({2, sketch.data.pick({2, 3, 4, 17, 50}), 3, features}), 1, 2);
+      const Value both = sketch.input({2, keys, 2, random.one_in(4) ? 1 : 3, features});
+      const Value k = swap_axes(pick(both, 2, 0), 1, 2);
+      const Value v = narrow(swap_axes(pick(both, 2, 1), 1, 2), 3, 0, random.between(2, features));
+      Value scores = random.one_in(2) ? matmul(q, k, false, true) : matmul(q, swap_axes(k, 2, 3));
+      if (!random.one_in(3)) scores = random.one_in(2) ? scores * 0.3 : scores / 4;
+      for (int64_t masks = random.between(0, 2); masks > 0; --masks) {
+        Dims shape = scores.shape();
+        for (Dim& extent : shape) extent = random.one_in(2) ? extent : 1;
+        scores = scores + reshape(sketch.input(hints(shape)), shape);
+      }
+      const Value context = matmul(softmax(scores, -1), v);
+      return {random.one_in(2) ? swap_axes(context, 1, 2) : context};
+    };
+    EXPECT_THAT(expect_as_reference(draw, kLongSum, seed).steps, testing::ElementsAre("attention"));
+  });
+}
+
 TEST(CpuConvolution, Transposed) {
   expect_on_random_graphs(40, kLongSum, [](Sketch& sketch) -> Values {
     Random& random = sketch.choices;

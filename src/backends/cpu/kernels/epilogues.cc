@@ -55,10 +55,15 @@ void finish_pixels(const float* x, int64_t stride, int64_t pixels, int64_t chann
                    out_stride);
 }
 
+void fill(float value, int64_t count, float* out) {
+  for (int64_t i = 0; i < count; i += kLanes) store(splat(value), out + i, count - i);
+}
+
 }  // namespace
 
 void add_epilogues(Kernels& kernels) {
   kernels.finish_elements = finish_elements;
+  kernels.fill = fill;
   kernels.finish_pixels = finish_pixels;
 }
 

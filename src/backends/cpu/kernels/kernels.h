@@ -183,6 +183,10 @@ struct Kernels {
   // out[i] = a[i * a_stride ...] . b
   void (*dot_rows)(const float* a, int64_t a_stride, int64_t rows, const float* b, int64_t depth, float* out);
 
+  // out[columns] = sum of weights[i] * x[i * stride ...]
+  void (*weigh_rows)(const float* x, int64_t stride, int64_t rows, int64_t columns, const float* weights,
+                     float* out);
+
   // Does that many dependent multiply-adds on enough registers to fill the pipeline, and returns the FLOP
   // count.
   double (*saturate)(int64_t rounds);
@@ -193,6 +197,8 @@ struct Kernels {
   // An epilogue that is the same for every channel, on elements that are int8 or floats.
   void (*finish_elements)(const void* x, bool bytes, int64_t count, const Epilogue& epilogue,
                           const void* residual, void* out);
+
+  void (*fill)(float value, int64_t count, float* out);
 
   // x[pixels, channels] through an epilogue without a residual, into the channels of `out` from
   // `first_channel` on.
@@ -219,6 +225,9 @@ struct Kernels {
   void (*softmax_rows)(const float* x, int64_t rows, int64_t columns, float lowest, float* out);
   void (*softmax_columns)(const float* x, int64_t stride, int64_t rows, int64_t columns, float lowest,
                           float* out);
+  // A softmax down the columns of x, in place, but for the factor that each column still needs. The columns
+  // are whole vectors.
+  void (*exp_columns)(float* x, int64_t rows, int64_t columns, float lowest, float* factors);
   void (*norm_rows)(const float* x, int64_t rows, int64_t columns, const float* gain, const float* bias,
                     float epsilon, float* out);
 

@@ -37,6 +37,21 @@ void dot_rows(const float* a, int64_t a_stride, int64_t rows, const float* b, in
   }
 }
 
+void weigh_rows(const float* x, int64_t stride, int64_t rows, int64_t columns, const float* weights,
+                float* out) {
+  for (int64_t column = 0; column < columns; column += kLanes) {
+    Vec sums[4] = {zero(), zero(), zero(), zero()};
+    for (int64_t row = 0; row < rows; row += 4) {
+      OARLOCK_UNROLL for (int i = 0; i < 4; ++i) {
+        if (row + i < rows)
+          sums[i] = hn::MulAdd(load(x + (row + i) * stride + column, columns - column),
+                               splat(weights[row + i]), sums[i]);
+      }
+    }
+    store((sums[0] + sums[1]) + (sums[2] + sums[3]), out + column, columns - column);
+  }
+}
+
 double saturate(int64_t rounds) {
   constexpr int kChains = 12;
   volatile float opaque = 0.5f;
@@ -55,6 +70,7 @@ double saturate(int64_t rounds) {
 void add_products(Kernels& kernels) {
   kernels.product = product_kernel<Floats<1>>(multiply_floats);
   kernels.dot_rows = dot_rows;
+  kernels.weigh_rows = weigh_rows;
   kernels.saturate = saturate;
 }
 

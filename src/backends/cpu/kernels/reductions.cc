@@ -114,19 +114,28 @@ void softmax_rows(const float* x, int64_t rows, int64_t columns, float lowest, f
   }
 }
 
+// For one vector of columns. Returns the factors.
+OARLOCK_INLINE Vec exp_down(const float* x, int64_t stride, int64_t rows, int64_t lanes, float lowest,
+                            float* out) {
+  const Vec largest =
+      reduce_terms<Reduction::kMax>(rows, stride, [&](int64_t offset) { return load(x + offset, lanes); });
+  return splat(1) / reduce_terms<Reduction::kSum>(rows, stride, [&](int64_t offset) OARLOCK_LAMBDA {
+           const Vec e = shifted_exp(load(x + offset, lanes), largest, lowest);
+           store(e, out + offset, lanes);
+           return e;
+         });
+}
+
+void exp_columns(float* x, int64_t rows, int64_t columns, float lowest, float* factors) {
+  for (int64_t column = 0; column < columns; column += kLanes)
+    store(exp_down(x + column, columns, rows, kLanes, lowest, x + column), factors + column);
+}
+
 void softmax_columns(const float* x, int64_t stride, int64_t rows, int64_t columns, float lowest,
                      float* out) {
   for (int64_t column = 0; column < columns; column += kLanes, x += kLanes, out += kLanes) {
     const int64_t lanes = columns - column;
-    const Vec largest =
-        reduce_terms<Reduction::kMax>(rows, stride, [&](int64_t offset) { return load(x + offset, lanes); });
-    Vec total = zero();
-    for (int64_t row = 0; row < rows; ++row) {
-      const Vec e = shifted_exp(load(x + row * stride, lanes), largest, lowest);
-      store(e, out + row * stride, lanes);
-      total += e;
-    }
-    const Vec scale = splat(1) / total;
+    const Vec scale = exp_down(x, stride, rows, lanes, lowest, out);
     for (int64_t row = 0; row < rows; ++row)
       store(load(out + row * stride, lanes) * scale, out + row * stride, lanes);
   }
@@ -155,6 +164,7 @@ void add_reductions(Kernels& kernels) {
   kernels.reduce_rows = reduce_rows;
   kernels.softmax_rows = softmax_rows;
   kernels.softmax_columns = softmax_columns;
+  kernels.exp_columns = exp_columns;
   kernels.norm_rows = norm_rows;
 }
 

@@ -33,10 +33,7 @@ class BatchedProductStep final : public Step {
     const int64_t columns = output.back();
     const int64_t depth = binding.extents(a_.value.dim(-1));
     const int64_t size = element_count(output);
-    if (depth == 0)
-      return Job{.run = [size](const Operands& operands, int64_t, float*) {
-        std::fill_n(operands.output(), size, 0.f);
-      }};
+    if (depth == 0) return zeros_job(size);
 
     const ViewLayout a = a_.layout(binding.inputs[0], binding.extents);
     ViewLayout b = b_.layout(binding.inputs[1], binding.extents);

@@ -93,10 +93,10 @@ class RecurrentStep final : public Step {
                         width_,
                         op_.cell.update_keeps_old};
       };
-      multiply_states(hidden, running, *gates_, products);
+      multiply_states(hidden, running, *gates_, time, products);
       if (candidate_) {
         for (int64_t i = 0; i < running; ++i) kernels.gru_reset(step_of(i));
-        multiply_states(cells, running, *candidate_, products + 2 * width_);
+        multiply_states(cells, running, *candidate_, time, products + 2 * width_);
       }
       for (int64_t i = 0; i < running; ++i) {
         advance(step_of(i));
@@ -110,10 +110,16 @@ class RecurrentStep final : public Step {
     }
   }
 
-  void multiply_states(const float* states, int64_t rows, const PackedMatrices& weights,
+  void multiply_states(const float* states, int64_t rows, const PackedMatrices& weights, int64_t time,
                        float* products) const {
-    weights.multiply(matrix_product(states, width_, rows, width_, products, columns_), 0,
-                     {0, weights.panels.count()});
+    // Weights that outgrow L2 are read forward and backward in turn, so that each step begins with what is
+    // there.
+    constexpr int64_t kLeastReversedSize = 96 << 10;
+    const PanelProduct product = matrix_product(states, width_, rows, width_, products, columns_);
+    const int64_t panels = weights.panels.count();
+    if (time % 2 == 0 || rows > weights.panels.tile_rows() || weights.panels.size() < kLeastReversedSize)
+      return weights.multiply(product, 0, {0, panels});
+    for (int64_t panel = panels; panel > 0; --panel) weights.multiply(product, 0, {panel - 1, panel});
   }
 
   void advance(const CellStep& step) const {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "backends/cpu/attention_pattern.h"
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/step.h"
 #include "graph/strided.h"
@@ -25,6 +26,7 @@ inline constexpr size_t kMaxMapOperands = 2 * kMaxMapMembers + 1;
 bool is_vector_map(const Node& node);
 StepPtr map_step(const Kernels& kernels, const std::vector<Node*>& members);
 
+StepPtr attention_step(const Kernels& kernels, AttentionPattern pattern);
 StepPtr batched_product_step(const Kernels& kernels, Node& node);
 StepPtr recurrent_step(const Kernels& kernels, Node& node);
 StepPtr movement_step(const Kernels& kernels, Node& node);
@@ -34,6 +36,13 @@ StepPtr reduction_step(const Kernels& kernels, Node& node);
 // The reference loop, which covers every node.
 StepPtr fallback_step(const Kernels& kernels, Node& node);
 Job fallback_job(const Node& node, const Binding& binding);
+
+// For a sum of no terms.
+inline Job zeros_job(int64_t count) {
+  return {.run = [count](const Operands& operands, int64_t, float*) {
+    std::fill_n(operands.output(), count, 0.f);
+  }};
+}
 
 Values outputs_of(Node& node);
 
