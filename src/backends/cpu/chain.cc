@@ -14,15 +14,15 @@ constexpr size_t kMaxLinks = 24;
 // Rows that two strips both need are computed twice, up to this share of a step.
 constexpr double kMostRepeatedWork = 0.06;
 
-Rows whole_picture(std::byte* data, const Shape& shape, DType dtype, int64_t picture) {
+Rows whole_picture(std::byte* data, const Shape& shape, int64_t element_size, int64_t picture) {
   if (shape.size() != 4) return {reinterpret_cast<float*>(data), 1, 1, 0};
   const int64_t row_size = shape[2] * shape[3];
-  if (picture > 0 && shape[0] > 1) data += picture * shape[1] * row_size * size_of(dtype);
+  if (picture > 0 && shape[0] > 1) data += picture * shape[1] * row_size * element_size;
   return {reinterpret_cast<float*>(data), row_size, std::max<int64_t>(shape[1], 1), 0};
 }
 
-int64_t aligned_bytes(int64_t count, DType dtype) {
-  return round_up(checked_multiply(count, size_of(dtype)), kAlignment);
+int64_t aligned_bytes(int64_t count, int64_t element_size) {
+  return round_up(checked_multiply(count, element_size), kAlignment);
 }
 
 }  // namespace
@@ -98,8 +98,13 @@ void Chain::produce(int index, int64_t until, size_t strip, Shape& done) {
 }
 
 void Chain::plan_turns(size_t strip) {
-  Shape done;
-  for (const Link& link : links_) done.push_back(link.strips[strip].begin);
+  Shape done(links_.size());
+  int64_t turns = 0;
+  for (size_t i = 0; i < links_.size(); ++i) {
+    done[i] = links_[i].strips[strip].begin;
+    turns += ceil_div(links_[i].strips[strip].size(), links_[i].job.band);
+  }
+  turns_[strip].reserve(turns);
   produce(0, links_.front().strips[strip].end, strip, done);
 }
 
@@ -133,14 +138,14 @@ void Chain::seal() {
     }
   }
   job_scratch_offset_ = round_up(static_cast<int64_t>(most_inputs * sizeof(Rows)), kAlignment);
-  scratch_bytes = checked_add(job_scratch_offset_, aligned_bytes(job_scratch, DType::kFloat32));
+  scratch_bytes = checked_add(job_scratch_offset_, aligned_bytes(job_scratch, sizeof(float)));
   for (Link& link : std::span(links_).subspan(1)) {
     // With whole bands in the ring, no band wraps as it is written.
     link.ring_rows = round_up(std::max<int64_t>(link.ring_rows, 1), link.job.band);
     link.ring_offset = scratch_bytes;
     scratch_bytes = checked_add(
         scratch_bytes,
-        aligned_bytes(link.ring_rows * output_shape(link)[2] * output_shape(link)[3], output_type(link)));
+        aligned_bytes(link.ring_rows * output_shape(link)[2] * output_shape(link)[3], element_size(link)));
   }
   writes = schedule_.steps[last.step].outputs;
   seats = static_cast<int>(std::min<int64_t>(threads_, pictures_ * std::ssize(turns_) * parts_));
@@ -154,7 +159,7 @@ void Chain::run_task(int64_t task, std::span<std::byte* const> memory, std::byte
   const auto output_of = [&](int index) {
     const Link& link = links_[index];
     const Shape& shape = output_shape(link);
-    if (index == 0) return whole_picture(memory[writes[0]], shape, output_type(link), picture);
+    if (index == 0) return whole_picture(memory[writes[0]], shape, element_size(link), picture);
     return Rows{reinterpret_cast<float*>(scratch + link.ring_offset), shape[2] * shape[3], link.ring_rows,
                 link.strips[strip].begin};
   };
@@ -163,11 +168,11 @@ void Chain::run_task(int64_t task, std::span<std::byte* const> memory, std::byte
     const Link& link = links_[turn.link];
     const Schedule::Entry& entry = schedule_.steps[link.step];
     for (size_t i = 0; i < link.sources.size(); ++i) {
-      inputs[i] =
-          link.sources[i] != kOutside
-              ? output_of(link.sources[i])
-              : whole_picture(memory[entry.inputs[i]], shapes_[link.step].inputs[i],
-                              entry.step->inputs[i].dtype(), entry.step->takes_whole_input ? 0 : picture);
+      inputs[i] = link.sources[i] != kOutside
+                      ? output_of(link.sources[i])
+                      : whole_picture(memory[entry.inputs[i]], shapes_[link.step].inputs[i],
+                                      schedule_.slots[entry.inputs[i]].element_size,
+                                      entry.step->takes_whole_input ? 0 : picture);
     }
     const Band band{{inputs, link.sources.size()},
                     output_of(turn.link),

@@ -41,7 +41,9 @@ class Chain final : public Stage {
   };
 
   const Shape& output_shape(const Link& link) const { return shapes_[link.step].outputs[0]; }
-  DType output_type(const Link& link) const { return schedule_.steps[link.step].step->outputs[0].dtype(); }
+  int64_t element_size(const Link& link) const {
+    return schedule_.slots[schedule_.steps[link.step].outputs[0]].element_size;
+  }
   void cut_strips(int64_t count);
   void plan_turns(size_t strip);
   void produce(int index, int64_t until, size_t strip, Shape& done);

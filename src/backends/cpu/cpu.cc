@@ -18,8 +18,10 @@ class CpuSession final : public Session {
         memory_(schedule.slots.size()),
         places_(schedule.slots.size()) {
     for (size_t i = 0; i < schedule.steps.size(); ++i) {
-      shapes_[i].inputs.resize(schedule.steps[i].inputs.size());
-      shapes_[i].outputs.resize(schedule.steps[i].outputs.size());
+      const Step& step = *schedule.steps[i].step;
+      for (const Value& input : step.inputs) shapes_[i].inputs.emplace_back(input.rank(), -1);
+      for (const Value& output : step.outputs) shapes_[i].outputs.emplace_back(output.rank(), -1);
+      shapes_[i].settings.resize(step.settings.size());
     }
     for (size_t slot = 0; slot < schedule.slots.size(); ++slot) {
       memory_[slot] = schedule.slots[slot].constant.bytes();
@@ -71,25 +73,24 @@ class CpuSession final : public Session {
 
   // Says whether anything that the stages depend on has changed.
   bool read_shapes(const Extents& extents) {
-    bool changed = false;
     bool any_changed = false;
-    const auto read = [&](std::span<const Dim> dims, Shape& shape) {
-      shape.resize(dims.size(), -1);
-      for (size_t axis = 0; axis < dims.size(); ++axis)
-        changed |= std::exchange(shape[axis], extents(dims[axis])) != extents(dims[axis]);
-    };
-    settings_.resize(shapes_.size());
-    for (size_t i = 0; i < shapes_.size(); ++i) {
-      const Step& step = *schedule_.steps[i].step;
-      for (size_t j = 0; j < step.inputs.size(); ++j) read(step.inputs[j].shape(), shapes_[i].inputs[j]);
-      for (size_t j = 0; j < step.outputs.size(); ++j) read(step.outputs[j].shape(), shapes_[i].outputs[j]);
-      read(step.settings, settings_[i]);
-      shapes_[i].changed = std::exchange(changed, false);
-      any_changed |= shapes_[i].changed;
+    auto dim = schedule_.dims.begin();
+    for (StepShapes& shapes : shapes_) {
+      shapes.changed = false;
+      const auto read = [&](Shape& shape) {
+        for (int64_t& extent : shape) {
+          const int64_t now = extents(*dim++);
+          shapes.changed |= std::exchange(extent, now) != now;
+        }
+      };
+      std::ranges::for_each(shapes.inputs, read);
+      std::ranges::for_each(shapes.outputs, read);
+      read(shapes.settings);
+      any_changed |= shapes.changed;
     }
-    output_shapes_.resize(schedule_.outputs.size());
-    for (size_t i = 0; i < output_shapes_.size(); ++i) read(schedule_.outputs[i].shape(), output_shapes_[i]);
-    return changed || any_changed;
+    output_shapes_.clear();
+    for (const Value& output : schedule_.outputs) output_shapes_.push_back(extents(output.shape()));
+    return any_changed;
   }
 
   void lay_out_arena() {
@@ -97,7 +98,8 @@ class CpuSession final : public Session {
     for (size_t i = 0; i < shapes_.size(); ++i) {
       const Schedule::Entry& entry = schedule_.steps[i];
       for (size_t j = 0; j < entry.outputs.size(); ++j) {
-        places_[entry.outputs[j]].bytes = byte_size(entry.step->outputs[j].dtype(), shapes_[i].outputs[j]);
+        places_[entry.outputs[j]].bytes = checked_multiply(element_count(shapes_[i].outputs[j]),
+                                                           schedule_.slots[entry.outputs[j]].element_size);
       }
     }
     // An empty tensor may have no stage to write it, and needs no room.
@@ -147,7 +149,7 @@ class CpuSession final : public Session {
   const Extents* bound_to_ = nullptr;
 
   std::vector<StepShapes> shapes_;
-  std::vector<Shape> settings_, output_shapes_;
+  std::vector<Shape> output_shapes_;
   Stages stages_;
 
   std::vector<std::byte*> memory_;

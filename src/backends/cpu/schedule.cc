@@ -135,7 +135,7 @@ Schedule::Schedule(const Values& results, const Kernels& kernels) : outputs(resu
     const Value value = stored(any);
     const auto [place, added] = numbers.try_emplace({&value.node(), value.index()}, slots.size());
     if (added) {
-      slots.push_back({value});
+      slots.push_back({value, size_of(value.dtype())});
       if (const auto* constant = value.node().as<core::Constant>())
         slots.back().constant = constant->weight->tensor();
     }
@@ -146,12 +146,15 @@ Schedule::Schedule(const Values& results, const Kernels& kernels) : outputs(resu
     const auto index = static_cast<int>(steps.size());
     for (const Value& input : entry.step->inputs) {
       entry.inputs.push_back(slot_of(input));
+      std::ranges::copy(input.shape(), std::back_inserter(dims));
       slots[entry.inputs.back()].readers.push_back(index);
     }
     for (const Value& output : entry.step->outputs) {
       entry.outputs.push_back(slot_of(output));
+      std::ranges::copy(output.shape(), std::back_inserter(dims));
       slots[entry.outputs.back()].producer = index;
     }
+    std::ranges::copy(entry.step->settings, std::back_inserter(dims));
     steps.push_back(std::move(entry));
   }
   for (const Value& output : outputs) {

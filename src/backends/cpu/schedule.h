@@ -9,7 +9,8 @@ namespace oarlock::cpu {
 
 struct Schedule {
   struct Slot {
-    Value value;        // Values that only reshape it share the slot.
+    Value value;  // Values that only reshape it share the slot.
+    int64_t element_size;
     int producer = -1;  // A step; -1 for an input or a constant.
     std::vector<int> readers;
     bool is_output = false;
@@ -28,6 +29,10 @@ struct Schedule {
   std::vector<int> output_slots;
   std::vector<Entry> steps;
   std::vector<Slot> slots;
+
+  // The extents of each step's inputs and outputs, and its settings, in that order. Binding finds the cache
+  // cold, and reads these much faster than the graph.
+  Dims dims;
 };
 
 }  // namespace oarlock::cpu

@@ -12,16 +12,17 @@ constexpr int64_t kLeastChainedBytes = 640 << 10;
 
 class JobStage final : public Stage {
  public:
-  JobStage(const Schedule::Entry& entry, const StepShapes& shapes, Job job, int threads)
-      : step_(*entry.step),
-        shapes_(shapes),
-        job_(std::move(job)),
-        addresses_(entry.inputs.size() + entry.outputs.size()) {
+  JobStage(const Schedule::Entry& entry, const StepShapes& shapes)
+      : step_(*entry.step), shapes_(shapes), addresses_(entry.inputs.size() + entry.outputs.size()) {
     reads = entry.inputs;
     writes = entry.outputs;
+    works_in_place = step_.works_in_place;
+  }
+
+  void take(Job job, int threads) {
+    job_ = std::move(job);
     seats = static_cast<int>(std::clamp<int64_t>(job_.tasks, 1, threads));
     scratch_bytes = round_up(checked_multiply(job_.scratch, sizeof(float)), kAlignment);
-    works_in_place = step_.works_in_place;
   }
 
   void run(std::span<std::byte* const> memory, std::byte* scratch, Profile* profile) override {
@@ -73,7 +74,8 @@ class Binder {
       const bool had_stage = old != earlier.end() && (*old)->last_step == step;
       std::unique_ptr<Stage> stage = had_stage ? std::move(*old++) : nullptr;
       if (inside_a_chain || is_empty(step)) continue;
-      if (!stage || shapes_[step].changed || chain_of_[step] != nullptr) stage = make_stage(step);
+      if (!stage || shapes_[step].changed || chain_of_[step] != nullptr)
+        stage = make_stage(step, std::move(stage));
       stage->last_step = step;
       stages.push_back(std::move(stage));
     }
@@ -86,21 +88,22 @@ class Binder {
   }
 
   bool is_empty(int step) const {
-    return !schedule_.steps[step].step->checks_data &&
-           std::ranges::all_of(shapes_[step].outputs,
-                               [](const Shape& shape) { return element_count(shape) == 0; });
+    return std::ranges::all_of(shapes_[step].outputs,
+                               [](const Shape& shape) { return element_count(shape) == 0; }) &&
+           !schedule_.steps[step].step->checks_data;
   }
 
-  static bool is_large(const Value& value, const Shape& shape) {
-    return shape.size() == 4 && element_count(shape) > kLeastChainedBytes / size_of(value.dtype());
+  bool is_large(int slot, const Shape& shape) const {
+    return shape.size() == 4 &&
+           element_count(shape) > kLeastChainedBytes / schedule_.slots[slot].element_size;
   }
 
   bool is_worth_chaining(int step) const {
-    return is_large(schedule_.steps[step].step->outputs[0], shapes_[step].outputs[0]);
+    return is_large(schedule_.steps[step].outputs[0], shapes_[step].outputs[0]);
   }
 
   bool has_large_input(int step) const {
-    const Values& inputs = schedule_.steps[step].step->inputs;
+    const std::vector<int>& inputs = schedule_.steps[step].inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (is_large(inputs[i], shapes_[step].inputs[i])) return true;
     }
@@ -125,12 +128,15 @@ class Binder {
     chain_of_[step] = joins ? chain : chains_[step].get();
   }
 
-  std::unique_ptr<Stage> make_stage(int step) {
+  std::unique_ptr<Stage> make_stage(int step, std::unique_ptr<Stage> earlier) {
     const Schedule::Entry& entry = schedule_.steps[step];
     std::unique_ptr<Chain> chain = std::move(chains_[step]);
     if (!chain || chain->length() == 1) {
       if (std::optional<Job> job = entry.step->bind(binding(step))) {
-        return std::make_unique<JobStage>(entry, shapes_[step], std::move(*job), threads_);
+        if (dynamic_cast<JobStage*>(earlier.get()) == nullptr)
+          earlier = std::make_unique<JobStage>(entry, shapes_[step]);
+        static_cast<JobStage&>(*earlier).take(std::move(*job), threads_);
+        return earlier;
       }
     }
     if (!chain)

@@ -9,7 +9,8 @@ namespace oarlock::cpu {
 // The shapes of one step in one run.
 struct StepShapes {
   std::vector<Shape> inputs, outputs;
-  bool changed = true;  // Since the last binding, they or the step's settings.
+  Shape settings;
+  bool changed = true;  // Since the last binding.
 };
 
 class Stage {
