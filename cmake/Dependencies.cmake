@@ -33,5 +33,32 @@ oarlock_header_library(cli11 CLI/CLI.hpp
   https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz include)
 oarlock_header_library(eigen Eigen/Dense
   https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz . eigen3)
+oarlock_header_library(stb stb_image.h
+  https://github.com/nothings/stb/archive/8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55.tar.gz . stb)
+
+# libyaml is linked statically, so that the command needs no more than the C and C++ runtimes. A cross build
+# leaves it out unless asked, since the host's copy does not serve there.
+find_library(OARLOCK_yaml_LIBRARY libyaml.a)
+set(with_yaml ON)
+if(CMAKE_CROSSCOMPILING AND NOT OARLOCK_yaml_LIBRARY)
+  set(with_yaml OFF)
+endif()
+option(OARLOCK_WITH_YAML "Let the command read a model's inference.yml" ${with_yaml})
+if(NOT OARLOCK_WITH_YAML)
+  add_library(oarlock::yaml INTERFACE IMPORTED GLOBAL)
+elseif(OARLOCK_yaml_LIBRARY)
+  oarlock_header_library(yaml yaml.h https://github.com/yaml/libyaml/archive/refs/tags/0.2.5.tar.gz include)
+  target_link_libraries(oarlock::yaml INTERFACE ${OARLOCK_yaml_LIBRARY})
+else()
+  message(STATUS "libyaml.a is not installed; fetching its source")
+  FetchContent_Declare(yaml URL https://github.com/yaml/libyaml/archive/refs/tags/0.2.5.tar.gz SOURCE_SUBDIR src)
+  FetchContent_MakeAvailable(yaml)
+  file(GLOB yaml_sources ${yaml_SOURCE_DIR}/src/*.c)
+  add_library(oarlock_yaml STATIC EXCLUDE_FROM_ALL ${yaml_sources})
+  target_include_directories(oarlock_yaml SYSTEM PUBLIC ${yaml_SOURCE_DIR}/include)
+  target_compile_definitions(oarlock_yaml PRIVATE
+    YAML_VERSION_MAJOR=0 YAML_VERSION_MINOR=2 YAML_VERSION_PATCH=5 YAML_VERSION_STRING="0.2.5")
+  add_library(oarlock::yaml ALIAS oarlock_yaml)
+endif()
 
 find_package(Threads REQUIRED)

@@ -3,7 +3,7 @@
 FROM python:3.12-slim-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
     cmake g++ ninja-build \
-    libcli11-dev libeigen3-dev libfmt-dev libhwy-dev libprotozero-dev libxxhash-dev rapidjson-dev
+    libcli11-dev libeigen3-dev libfmt-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev libyaml-dev rapidjson-dev
 COPY . /source
 RUN python -m venv /opt/oarlock && /opt/oarlock/bin/pip install --no-cache-dir '/source[serve]'
 

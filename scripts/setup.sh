@@ -20,7 +20,8 @@ install_packages() {
 
 # Installs what the C++ build needs, and any further packages that are named.
 install_build_tools() {
-  local packages=(cmake ninja-build libprotozero-dev libfmt-dev libcli11-dev libeigen3-dev libxxhash-dev rapidjson-dev)
+  local packages=(cmake ninja-build libprotozero-dev libfmt-dev libcli11-dev libeigen3-dev libxxhash-dev rapidjson-dev
+    libstb-dev libyaml-dev)
   if grep -qsx VERSION_CODENAME=jammy /etc/os-release; then
     # Ubuntu 22.04's default compiler and its Highway are too old. CMake downloads a newer Highway.
     packages+=(g++-12 ca-certificates)

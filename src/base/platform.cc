@@ -11,6 +11,7 @@
 #include <array>
 #include <csignal>
 #include <ctime>
+#include <filesystem>
 #include <fstream>
 #include <locale>
 #include <string>
@@ -153,6 +154,22 @@ SystemLimits read_system_limits(const std::string& root) {
   SystemLimits limits = read_memory_limits(root);
   limits.cores = container_cores(root);
   return limits;
+}
+
+// getrusage would also count the process that started this one.
+int64_t peak_memory() {
+  std::ifstream file("/proc/self/status");
+  file.imbue(std::locale::classic());
+  std::string word;
+  while (file >> word && word != "VmHWM:") continue;
+  int64_t kibibytes = 0;
+  file >> kibibytes;
+  return kibibytes << 10;
+}
+
+std::string executable_path() {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/exe", error).string();
 }
 
 std::byte* map_pages(int64_t bytes) {

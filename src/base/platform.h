@@ -23,6 +23,12 @@ struct SystemLimits {
 };
 SystemLimits read_system_limits(const std::string& root);
 
+// The most memory that this process has held at once, in bytes; 0 if the system does not say.
+int64_t peak_memory();
+
+// The file of the running program, with links followed; empty if the system does not say.
+std::string executable_path();
+
 // Zeroed pages straight from the system, or null.
 std::byte* map_pages(int64_t bytes);
 void unmap_pages(std::byte* pages, int64_t bytes);

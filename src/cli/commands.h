@@ -21,13 +21,50 @@ struct CommonOptions {
 };
 
 struct RunOptions : CommonOptions {
-  std::string output_folder;
+  std::string output_folder, label_file;
+  int64_t top = 5;
 };
 
 void run_command(const RunOptions& options);
 
-struct InspectOptions : CommonOptions {};
+struct InspectOptions : CommonOptions {
+  std::string graph_file;
+  bool optimized = false;
+};
 
-void inspect_command(const InspectOptions& options);
+// False if the model has an operator that is not supported.
+bool inspect_command(const InspectOptions& options);
+
+struct BenchOptions : CommonOptions {
+  int clones = 1;
+  bool shares_cores = true;  // Whether the threads are to be divided among the clones.
+  double seconds = 5;
+  int64_t runs = 0;  // If positive, it replaces `seconds`.
+  bool profile = false;
+  size_t top = 20;
+  std::string trace_file;
+};
+
+void bench_command(const BenchOptions& options);
+
+struct VerifyOptions : CommonOptions {
+  double tolerance = 1e-3;
+};
+
+// False if an output differs.
+bool verify_command(const VerifyOptions& options);
+
+struct QuantizeOptions : CommonOptions {
+  std::string sample_folder, output_folder;
+  size_t max_samples = 64;
+  double max_error_percent = 5;
+  std::vector<std::string> kept_layers;
+  bool plain = false;
+};
+
+void quantize_command(const QuantizeOptions& options);
+
+// Replaces this process by the Python package's server.
+[[noreturn]] void serve_command(const std::vector<std::string>& arguments);
 
 }  // namespace oarlock

@@ -21,10 +21,12 @@ JsonReport::JsonReport() : output_(std::make_unique<Output>()) {
 
 JsonReport::~JsonReport() = default;
 
-void JsonReport::print() {
+std::string JsonReport::finish() {
   end_object();
-  std::cout << output_->text.GetString() << '\n';
+  return std::string(output_->text.GetString()) + '\n';
 }
+
+void JsonReport::print() { std::cout << finish(); }
 
 void JsonReport::key(std::string_view name) { value(name); }
 void JsonReport::begin_object() { output_->writer.StartObject(); }

@@ -46,7 +46,8 @@ class JsonReport {
     end_array();
   }
 
-  // Closes the object and writes it to the standard output.
+  // Each closes the object. `print` writes it to the standard output.
+  std::string finish();
   void print();
 
  private:

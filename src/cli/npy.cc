@@ -98,6 +98,12 @@ Tensor read_array(std::istream& file) {
 
 }  // namespace
 
+bool is_npy(const std::filesystem::path& path) {
+  std::string start(kMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kMagic;
+}
+
 Tensor read_npy(const std::filesystem::path& path) {
   return at_place([&] { return path.string(); },
                   [&] {

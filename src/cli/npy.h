@@ -7,6 +7,9 @@
 
 namespace oarlock {
 
+// By its first bytes.
+bool is_npy(const std::filesystem::path& path);
+
 // In either byte order, and in C's or Fortran's order of axes.
 Tensor read_npy(const std::filesystem::path& path);
 

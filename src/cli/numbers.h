@@ -1,4 +1,4 @@
-// Lists of integers, as shapes and offsets are written.
+// Numbers as people write and read them.
 #pragma once
 
 #include <charconv>
@@ -21,6 +21,18 @@ inline std::vector<int64_t> parse_integers(std::string_view text) {
             "\"{}\" is not a list of whole numbers with commas between them", text);
   }
   return numbers;
+}
+
+inline std::string to_percent(double share, int digits) { return to_fixed(100 * share, digits) + "%"; }
+
+// "4.69 MB" for 4,692,937 and "B".
+inline std::string with_prefix(double amount, std::string_view unit) {
+  constexpr std::array kPrefixes{"", "k", "M", "G", "T"};
+  size_t prefix = 0;
+  for (; amount >= 999.5 && prefix + 1 < kPrefixes.size(); ++prefix) amount /= 1000;
+  const int digits = prefix == 0 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
+  const std::string suffix = format("{}{}", kPrefixes[prefix], unit);
+  return to_fixed(amount, digits) + (suffix.empty() ? "" : " ") + suffix;
 }
 
 }  // namespace oarlock
