@@ -59,6 +59,19 @@ configure_main_build() {
   configure_tests build -DOARLOCK_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python"
 }
 
+# configure_sanitizer FOLDER SANITIZERS: optimises only a little, since these builds are slow enough.
+configure_sanitizer() {
+  install_build_tools clang libclang-rt-dev libgtest-dev libgmock-dev
+  configure_tests "$1" -DCMAKE_BUILD_TYPE=Debug -DOARLOCK_WARNINGS_AS_ERRORS=OFF \
+    -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS_DEBUG="-O1 -gline-tables-only" \
+    -DCMAKE_CXX_FLAGS="-D_GLIBCXX_ASSERTIONS -fsanitize=$2 -fno-sanitize-recover=all"
+}
+
+# The build that scripts/test --full and scripts/fuzz share.
+configure_address_sanitizer() {
+  configure_sanitizer build/asan fuzzer-no-link,address,undefined
+}
+
 # step NAME COMMAND...: runs a check and remembers its failure, so that one run reports every fault.
 failed_steps=()
 step() {

@@ -1,5 +1,6 @@
 #include "base/platform.h"
 
+#include <dirent.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
@@ -9,11 +10,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <locale>
+#include <memory>
+#include <new>
 #include <string>
 #include <vector>
 
@@ -170,6 +174,16 @@ int64_t peak_memory() {
 std::string executable_path() {
   std::error_code error;
   return std::filesystem::read_symlink("/proc/self/exe", error).string();
+}
+
+std::vector<std::string> list_folder(const std::string& path) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, void (*)(DIR*)> folder(opendir(path.c_str()), [](DIR* open) { closedir(open); });
+  if (!folder && errno == ENOMEM) throw std::bad_alloc();
+  if (!folder) return names;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream.
+  while (const dirent* entry = readdir(folder.get())) names.emplace_back(entry->d_name);
+  return names;
 }
 
 std::byte* map_pages(int64_t bytes) {

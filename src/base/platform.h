@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace oarlock {
 
@@ -28,6 +29,9 @@ int64_t peak_memory();
 
 // The file of the running program, with links followed; empty if the system does not say.
 std::string executable_path();
+
+// The names in a folder, or none if it cannot be read. libstdc++'s iterator aborts if an allocation fails.
+std::vector<std::string> list_folder(const std::string& path);
 
 // Zeroed pages straight from the system, or null.
 std::byte* map_pages(int64_t bytes);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/platform.h"
 #include "formats/byte_source.h"
 
 namespace oarlock {
@@ -15,11 +16,9 @@ constexpr const char* kAnakinSuffix = ".anakin.bin";
 
 std::vector<Path> entries_of(const Path& folder) {
   std::vector<Path> entries;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
+  for (const std::string& name : list_folder(folder)) {
     // Archives made on macOS have a hidden "._" twin of each file.
-    if (!entry->path().filename().string().starts_with('.')) entries.push_back(entry->path());
+    if (!name.starts_with('.')) entries.push_back(folder / name);
   }
   std::ranges::sort(entries);
   return entries;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/blocks.h"
+
 namespace oarlock {
 namespace {
 
@@ -25,6 +27,7 @@ float cubic_weight(float distance) {
 std::vector<PoolSpan> pool_spans(const core::Pool& pool, int axis, int64_t input, int64_t output,
                                  const Extents& extents) {
   const WindowAxis& window = pool.window[axis];
+  require_room(output, sizeof(PoolSpan));
   std::vector<PoolSpan> spans(output);
   for (int64_t i = 0; i < output; ++i) {
     const int64_t first = pool.adaptive ? i * input / output : i * window.stride - extents(window.before);
@@ -47,6 +50,7 @@ std::vector<ResizeTaps> resize_taps(const core::Resize& resize, int axis, int64_
     const bool below_end = position < static_cast<float>(input);
     return position > 0 ? below_end ? std::min(static_cast<int64_t>(position), input - 1) : input - 1 : 0;
   };
+  require_room(output, sizeof(ResizeTaps));
   std::vector<ResizeTaps> all(output);
   for (int64_t i = 0; i < output; ++i) {
     const auto index = static_cast<float>(i);

@@ -28,3 +28,5 @@ target_link_libraries(list_operators PRIVATE oarlock_engine)
 target_compile_options(list_operators PRIVATE -O0)
 
 add_subdirectory(api)
+add_subdirectory(../fuzz fuzz)
+add_subdirectory(allocation)

@@ -1,0 +1,11 @@
+# A program of its own, since it replaces malloc. Sanitizers do that too.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  return()
+endif()
+add_executable(allocation_tests allocation_test.cc failing_allocator.cc)
+target_link_libraries(allocation_tests PRIVATE paddle_inference trials GTest::gmock GTest::gtest_main)
+target_include_directories(allocation_tests PRIVATE ../api)
+target_compile_options(allocation_tests PRIVATE -O0)
+set_source_files_properties(failing_allocator.cc PROPERTIES COMPILE_OPTIONS "-O2;-fno-builtin")
+target_compile_definitions(allocation_tests PRIVATE OARLOCK_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+add_test(NAME allocation COMMAND allocation_tests)
