@@ -16,7 +16,7 @@ using testing::ElementsAre;
 enum class Spread : uint8_t { kEven, kExtreme };
 
 Tensor whole_numbers(Random& random, const Shape& shape, Spread spread) {
-  const Tensor tensor = random.floats(shape, 140);
+  Tensor tensor = random.floats(shape, 140);
   for (float& x : tensor.elements<float>())
     x = spread == Spread::kExtreme ? (x < 70 ? -128.f : 127.f)
                                    : std::clamp(std::round(x), -128.f, 127.f) + 0.f;
