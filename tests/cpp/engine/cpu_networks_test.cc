@@ -123,6 +123,16 @@ TEST(CpuConvolution, ByWinogradWithWeightsTooLargeToKeep) {
   });
 }
 
+TEST(CpuConvolution, ByWinogradOnSeveralSmallPicturesAtOnce) {
+  for_each_seed(2, [](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      const Value x = sketch.input({sketch.data.between(5, 7), 4, sketch.data.between(7, 8), 70});
+      return {with_epilogue(sketch, convolve(sketch, x, 80, padded_square(3)))};
+    };
+    expect_as_reference(draw, kWinogradSum, seed, 1);
+  });
+}
+
 TEST(CpuConvolution, ByWinogradWithLargeDilatedOrGroupedWindows) {
   int by_winograd = 0;
   for_each_seed(12, [&](uint64_t seed) {

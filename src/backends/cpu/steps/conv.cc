@@ -17,13 +17,20 @@ class ConvStep final : public FusedStep {
         packed(weight_, {shape[0] / conv_.groups, shape[1] * taps, shape[1], taps, taps, 1}, conv_.groups);
   }
 
+  std::optional<Job> bind(const Binding& binding) const override {
+    if (words_ != nullptr) return std::nullopt;
+    std::optional<Job> job = winograd_batch(kernels, *weights_, bound_window(binding), epilogue_, binding);
+    if (job) job->flops = flops(binding.outputs[0]);
+    return job;
+  }
+
   std::optional<RowJob> bind_rows(const Binding& binding) const override {
+    if (bind(binding)) return std::nullopt;
     const Shape& input = binding.inputs[0];
     const Shape& output = binding.outputs[0];
-    const std::array window{BoundWindow(conv_.window[0], binding.extents, input[1]),
-                            BoundWindow(conv_.window[1], binding.extents, input[2])};
+    const std::array<BoundWindow, 2> window = bound_window(binding);
     std::optional<RowJob> job;
-    if (words_ == nullptr) job = winograd_job(kernels, weight_, *weights_, window, epilogue_, binding);
+    if (words_ == nullptr) job = winograd_rows(kernels, weight_, *weights_, window, epilogue_, binding);
     if (!job) {
       const PaddedLines lines(window, output[2], input[3], conv_.groups, words_, input_size_);
       // Neighbouring rows share lines, so a band of short ones is made taller.
@@ -35,13 +42,22 @@ class ConvStep final : public FusedStep {
                    }};
     }
     job->parts = conv_.groups > 1 ? conv_.groups : weights_->panels.count();
-    job->flops = 2. * static_cast<double>(element_count(std::span(output).first(3))) *
-                 static_cast<double>(element_count(weight_.shape()));
+    job->flops = flops(output);
     job->needs = window[0];
     return job;
   }
 
  private:
+  std::array<BoundWindow, 2> bound_window(const Binding& binding) const {
+    return {BoundWindow(conv_.window[0], binding.extents, binding.inputs[0][1]),
+            BoundWindow(conv_.window[1], binding.extents, binding.inputs[0][2])};
+  }
+
+  double flops(const Shape& output) const {
+    return 2. * static_cast<double>(element_count(std::span(output).first(3))) *
+           static_cast<double>(element_count(weight_.shape()));
+  }
+
   void run(const PaddedLines& lines, const Band& band) const {
     const auto [groups, chosen] = share_channels(band, conv_.groups, weights_->panels);
     for (int64_t y = band.rows.begin; y < band.rows.end;) {

@@ -33,6 +33,10 @@ class DenseStep final : public FusedStep {
 
   std::optional<RowJob> bind_rows(const Binding& binding) const override {
     const Shape& output = binding.outputs[0];
+    // Small pictures would each stream all of a large weight for a few rows.
+    constexpr int64_t kLargeWeights = 128 << 10;
+    if (output[0] > 1 && output[1] * output[2] < kBlockRows && panels_.size() > kLargeWeights)
+      return std::nullopt;
     return RowJob{.band = band_for_product(output, panels_),
                   .scratch = scratch(output[1] * output[2]),
                   .flops = flops(element_count(output) / panels_.columns),

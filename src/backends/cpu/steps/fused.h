@@ -88,8 +88,13 @@ StepPtr join_channels_step(const Kernels& kernels, const Node& node, FusedEpilog
 StepPtr conversion_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue);
 
 // For a convolution with packed weights `plain`. Nothing if the direct form is faster at this shape.
-std::optional<RowJob> winograd_job(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
-                                   const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
-                                   const Binding& binding);
+std::optional<RowJob> winograd_rows(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
+                                    const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
+                                    const Binding& binding);
+
+// Likewise, if the pictures are so small that only several together pay for transforming the weights.
+std::optional<Job> winograd_batch(const Kernels& kernels, const PackedMatrices& plain,
+                                  const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
+                                  const Binding& binding);
 
 }  // namespace oarlock::cpu

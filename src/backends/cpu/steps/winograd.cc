@@ -27,7 +27,7 @@ int64_t tile_count(int64_t outputs, int64_t dilation) {
 class Winograd {
  public:
   Winograd(const Kernels& kernels, const PackedMatrices& plain, const std::array<BoundWindow, 2>& window,
-           const Epilogue& epilogue, const Shape& output)
+           const Epilogue& epilogue, const Shape& output, int64_t pictures)
       : kernels_(kernels),
         plain_(plain),
         panels_(plain.panels),
@@ -40,6 +40,7 @@ class Winograd {
         blocks_(ceil_div(down_.size, 3) * blocks_across_),
         tile_stride_(keeps_weights() ? (blocks_ - 1) * channels_ + round_up(channels_, kernels.lanes)
                                      : kPieceChannels),
+        height_(output[1]),
         width_(output[2]),
         tiles_across_(tile_count(width_, across_.dilation)) {
     const int64_t wanted = keeps_weights()
@@ -49,16 +50,17 @@ class Winograd {
     const int64_t band_periods =
         ceil_div(periods, ceil_div(periods, std::max<int64_t>(1, wanted / tiles_across_ / down_.dilation)));
     band_ = band_periods * 4 * down_.dilation;
-    const int64_t tiles = tile_count(std::min(band_, output[1]), down_.dilation) * tiles_across_;
+    const int64_t tiles = tile_count(std::min(band_, output[1]), down_.dilation) * tiles_across_ * pictures;
     batch_tiles_ = std::min(tiles, round_up(ceil_div(tiles, ceil_div(tiles, wanted)), panels_.tile_rows()));
   }
 
   bool keeps_weights() const { return kept_size() <= kMostKeptWeights; }
   int64_t band() const { return band_; }
+  int64_t picture_tiles() const { return tile_count(height_, down_.dilation) * tiles_across_; }
 
   // Against the direct form, in multiply-adds of a vector. A transform of one vector costs about as much as
   // 200.
-  bool pays(int64_t height) const {
+  bool pays() const {
     const auto inputs = static_cast<double>(depth());
     const auto input_vectors = static_cast<double>(blocks_ * ceil_div(channels_, kernels_.lanes));
     const auto output_vectors = static_cast<double>(ceil_div(panels_.columns, kernels_.lanes));
@@ -67,8 +69,8 @@ class Winograd {
     // A short depth leaves the tile kernel's own overhead exposed.
     const double each_tile = (kWinogradPoints * (inputs + 4) + transforms * inputs) * weight_vectors +
                              200 * (input_vectors + output_vectors);
-    return 1.15 * each_tile * static_cast<double>(tile_count(height, down_.dilation) * tiles_across_) <
-           static_cast<double>(panels_.depth) * weight_vectors * static_cast<double>(height * width_);
+    return 1.15 * each_tile * static_cast<double>(picture_tiles()) <
+           static_cast<double>(panels_.depth) * weight_vectors * static_cast<double>(height_ * width_);
   }
 
   // For each group and panel, [36][depth][width].
@@ -87,18 +89,24 @@ class Winograd {
     return all;
   }
 
-  void use_kept(const Tensor& weights) { kept_ = weights.data<float>(); }
+  void keep_weights(const Weight& weight) {
+    kept_ = weight
+                .form<Tensor>(format("{} winograd {}", kernels_.name, panels_.columns),
+                              [&] { return transformed_weights(); })
+                ->data<float>();
+  }
 
   int64_t scratch() const {
     return checked_multiply(kWinogradPoints, pieces() * input_stride() + sums_stride() +
                                                  (keeps_weights() ? 0 : weights_stride()));
   }
 
-  void operator()(const Band& band) const {
+  // Several pictures are whole, and follow the band's own in memory.
+  void operator()(const Band& band, int64_t pictures = 1) const {
     float* inputs = band.scratch;
     float* sums = inputs + kWinogradPoints * pieces() * input_stride();
     float* weights = sums + kWinogradPoints * sums_stride();
-    const int64_t tiles = tile_count(band.rows.size(), down_.dilation) * tiles_across_;
+    const int64_t tiles = tile_count(band.rows.size(), down_.dilation) * tiles_across_ * pictures;
     const auto [groups, chosen] = share_channels(band, groups_, panels_);
     for (int64_t first = 0; first < tiles; first += batch_tiles_) {
       const Interval batch{first, std::min(first + batch_tiles_, tiles)};
@@ -148,18 +156,19 @@ class Winograd {
     kernels_.winograd_weights(taps, count * panels_.width_of(panel), to, stride);
   }
 
-  // Calls `visit(first output row, first output column, tiles before it in the batch, tiles)` for each run of
-  // neighbours on one grid.
+  // Calls `visit(picture, first output row, first output column, tiles before it in the batch, tiles)` for
+  // each run of neighbours on one grid.
   template <class Visit>
   void for_each_run(const Band& band, Interval batch, const Visit& visit) const {
     for (int64_t tile = batch.begin; tile < batch.end;) {
-      const int64_t line = tile / tiles_across_;
+      const int64_t line = tile % picture_tiles() / tiles_across_;
       int64_t column = tile % tiles_across_;
       int64_t grid = 0;
       const auto tiles_on_grid = [&] { return ceil_div(width_ - grid, 4 * across_.dilation); };
       for (; column >= tiles_on_grid(); ++grid) column -= tiles_on_grid();
       const int64_t count = std::min(batch.end - tile, tiles_on_grid() - column);
-      visit(band.rows.begin + line / down_.dilation * 4 * down_.dilation + line % down_.dilation,
+      visit(tile / picture_tiles(),
+            band.rows.begin + line / down_.dilation * 4 * down_.dilation + line % down_.dilation,
             grid + column * 4 * across_.dilation, tile - batch.begin, count);
       tile += count;
     }
@@ -170,7 +179,7 @@ class Winograd {
     const int64_t end = down_(0, band.rows).end;
     const int64_t dilation = across_.dilation;
     const int64_t pixel = groups_ * channels_;
-    for_each_run(band, batch, [&](int64_t y, int64_t x, int64_t before, int64_t count) {
+    for_each_run(band, batch, [&](int64_t picture, int64_t y, int64_t x, int64_t before, int64_t count) {
       float* to = inputs + before * tile_stride_;
       for (int64_t k = 0; k < depth(); k += piece_channels(k)) {
         const int64_t block = k / channels_;
@@ -188,7 +197,8 @@ class Winograd {
         for (int i = 0; i < 6; ++i) {
           const int64_t row = down_.position(y, block / blocks_across_ * 3 + i);
           if (row >= 0 && row < end)
-            input.rows[i] = band.inputs[0][row] + grid * pixel + group * channels_ + k % channels_;
+            input.rows[i] = band.inputs[0][row] + (picture * down_.extent * across_.extent + grid) * pixel +
+                            group * channels_ + k % channels_;
         }
         kernels_.winograd_input(input);
         to += kept_ != nullptr ? channels_ : kWinogradPoints * input_stride();
@@ -230,7 +240,7 @@ class Winograd {
                         const float* sums) const {
     const int64_t channel = group * panels_.columns + panel * panels_.width;
     const int64_t pixel = groups_ * panels_.columns;
-    for_each_run(band, batch, [&](int64_t y, int64_t x, int64_t before, int64_t count) {
+    for_each_run(band, batch, [&](int64_t picture, int64_t y, int64_t x, int64_t before, int64_t count) {
       WinogradOutput output{.transformed = sums + before * sums_width(panel),
                             .point_stride = sums_stride(),
                             .width = std::min(4 * count, ceil_div(width_ - x, across_.dilation)),
@@ -238,9 +248,10 @@ class Winograd {
                             .channels = panels_.columns_of(panel),
                             .epilogue = epilogue_,
                             .first_channel = channel};
+      const int64_t offset = (picture * height_ * width_ + x) * pixel + channel;
       for (int64_t i = 0; i < 4 && y < band.rows.end; ++i, y += down_.dilation) {
-        output.rows[i] = band.output[y] + x * pixel + channel;
-        if (band.inputs.size() > 1) output.residual_rows[i] = band.inputs[1][y] + x * pixel + channel;
+        output.rows[i] = band.output[y] + offset;
+        if (band.inputs.size() > 1) output.residual_rows[i] = band.inputs[1][y] + offset;
       }
       kernels_.winograd_output(output);
     });
@@ -251,26 +262,60 @@ class Winograd {
   const Panels& panels_;
   Epilogue epilogue_;
   BoundWindow down_, across_;
-  int64_t groups_, channels_, blocks_across_, blocks_, tile_stride_, width_, tiles_across_;
+  int64_t groups_, channels_, blocks_across_, blocks_, tile_stride_, height_, width_, tiles_across_;
   int64_t band_, batch_tiles_;
   const float* kept_ = nullptr;
 };
 
+bool suits(const std::array<BoundWindow, 2>& window) {
+  return std::ranges::all_of(window,
+                             [](const BoundWindow& axis) { return axis.stride == 1 && axis.size > 1; });
+}
+
 }  // namespace
 
-std::optional<RowJob> winograd_job(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
-                                   const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
-                                   const Binding& binding) {
-  if (std::ranges::any_of(window, [](const BoundWindow& axis) { return axis.stride > 1 || axis.size == 1; }))
-    return std::nullopt;
-  Winograd winograd(kernels, plain, window, epilogue, binding.outputs[0]);
-  if (!winograd.pays(binding.outputs[0][1])) return std::nullopt;
-  if (winograd.keeps_weights()) {
-    winograd.use_kept(*weight.form<Tensor>(format("{} winograd {}", kernels.name, plain.panels.columns),
-                                           [&] { return winograd.transformed_weights(); }));
-  }
+std::optional<RowJob> winograd_rows(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
+                                    const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
+                                    const Binding& binding) {
+  if (!suits(window)) return std::nullopt;
+  Winograd winograd(kernels, plain, window, epilogue, binding.outputs[0], 1);
+  if (!winograd.pays()) return std::nullopt;
+  if (winograd.keeps_weights()) winograd.keep_weights(weight);
   return RowJob{
       .kernel = "winograd", .band = winograd.band(), .scratch = winograd.scratch(), .run = winograd};
+}
+
+std::optional<Job> winograd_batch(const Kernels& kernels, const PackedMatrices& plain,
+                                  const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
+                                  const Binding& binding) {
+  const Shape& input = binding.inputs[0];
+  const Shape& output = binding.outputs[0];
+  if (!suits(window) || output[0] == 1) return std::nullopt;
+  const int64_t shares = std::min<int64_t>(output[0] / 2, binding.threads);
+  const Winograd winograd(kernels, plain, window, epilogue, output, ceil_div(output[0], shares));
+  if (winograd.keeps_weights() || 2 * winograd.picture_tiles() > kTransformedBatchTiles || !winograd.pays())
+    return std::nullopt;
+  const int64_t parts = std::min(binding.threads / shares, plain.panels.count());
+  return Job{
+      .tasks = shares * parts,
+      .scratch = winograd.scratch(),
+      .run = [=](const Operands& operands, int64_t task, float* scratch) {
+        const Interval pictures = share(output[0], task / parts, shares);
+        const auto rows_of = [&](std::byte* tensor, const Shape& shape) {
+          const int64_t row = shape[2] * shape[3];
+          return Rows{reinterpret_cast<float*>(tensor) + pictures.begin * shape[1] * row, row, shape[1], 0};
+        };
+        const std::array inputs{rows_of(operands.inputs[0], input),
+                                rows_of(operands.inputs.back(), operands.inputs.size() > 1 ? output : input)};
+        winograd({std::span(inputs).first(operands.inputs.size()),
+                  rows_of(operands.outputs[0], output),
+                  pictures.begin,
+                  {0, output[1]},
+                  task % parts,
+                  parts,
+                  scratch},
+                 pictures.size());
+      }};
 }
 
 }  // namespace oarlock::cpu
