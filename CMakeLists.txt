@@ -25,6 +25,8 @@ if(OARLOCK_BUILD_PYTHON)
   include(cmake/Python.cmake)
 endif()
 
+include(cmake/TensorRT.cmake)
+
 if(OARLOCK_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

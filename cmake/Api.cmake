@@ -22,7 +22,7 @@ function(oarlock_library target kind)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME paddle_inference)
   target_include_directories(${target} INTERFACE
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-  target_link_libraries(${target} PUBLIC Threads::Threads)
+  target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
 oarlock_library(paddle_inference SHARED)

@@ -11,7 +11,7 @@ target_compile_options(oarlock_options INTERFACE
   -ffunction-sections -fdata-sections
   # Results must not depend on where the compiler chooses to fuse a multiply and an add.
   -ffp-contract=off)
-target_link_libraries(oarlock_options INTERFACE Threads::Threads)
+target_link_libraries(oarlock_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 
 # Every object file of the engine, for libraries that must contain them all.
 set(OARLOCK_ENGINE_OBJECTS "")
@@ -21,7 +21,7 @@ set(OARLOCK_ENGINE_OBJECTS "")
 function(oarlock_layer folder level)
   string(MAKE_C_IDENTIFIER oarlock_${folder} target)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/cpu/kernels/")
+  list(FILTER sources EXCLUDE REGEX "/cpu/kernels/|/tensorrt/plugin/")
   if(NOT sources)
     return()
   endif()
@@ -43,7 +43,9 @@ set_source_files_properties(
   ${PROJECT_SOURCE_DIR}/src/operators/sequences/loops.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 oarlock_layer(passes -O2)
-oarlock_layer(backends -O2)
+oarlock_layer(backends -O2 oarlock::protozero oarlock::xxhash)
+file(GLOB describing_sources ${PROJECT_SOURCE_DIR}/src/backends/onnx/*.cc ${PROJECT_SOURCE_DIR}/src/backends/tensorrt/*.cc)
+set_source_files_properties(${describing_sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 oarlock_layer(runtime -O2)
 include(${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake)
 

@@ -216,6 +216,8 @@ namespace oarlock {
 
 PD_INFER_DECL std::unique_ptr<paddle::PaddlePredictor> create_predictor(const paddle::NativeConfig& config);
 PD_INFER_DECL std::unique_ptr<paddle::PaddlePredictor> create_predictor(const paddle::TensorRTConfig& config);
+PD_INFER_DECL std::unique_ptr<paddle::PaddlePredictor> create_predictor(
+    const paddle::contrib::MixedRTConfig& config);
 PD_INFER_DECL std::unique_ptr<paddle::PaddlePredictor> create_predictor(const paddle::AnakinConfig& config);
 PD_INFER_DECL std::unique_ptr<paddle::PaddlePredictor> create_predictor(const paddle::AnalysisConfig& config);
 PD_INFER_DECL std::unique_ptr<paddle::PaddlePredictor> create_predictor(

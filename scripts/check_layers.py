@@ -20,8 +20,11 @@ BELOW = {
     "src/operators": ["src/backends/reference", "src/formats"],
     KERNELS: [],
     "src/backends/cpu": ["src/passes", KERNELS],
+    "src/backends/onnx": ["src/backends"],
+    "src/backends/mixed": ["src/backends/cpu"],
+    "src/backends/tensorrt": ["src/backends/mixed", "src/backends/onnx"],
     "src/runtime": ["src/backends/cpu", "src/operators"],
-    "src/api": ["src/runtime", "include"],
+    "src/api": ["src/runtime", "src/backends/tensorrt", "include"],
     "src/cli": ["src/api"],
     "python": ["src/api"],
 }

@@ -1,4 +1,5 @@
 // The methods of AnalysisConfig that do more than set one field, and the version.
+#include "api/gpu.h"
 #include "api/log.h"
 #include "api/settings.h"
 #include "paddle_analysis_config.h"
@@ -50,21 +51,26 @@ NativeConfig AnalysisConfig::ToNativeConfig() const {
 
 void AnalysisConfig::EnableUseGpu(uint64_t memory_pool_init_size_mb, int device_id, Precision precision) {
   oarlock::Settings::Gpu& gpu = settings_.gpu;
-  if (!gpu.requested) oarlock::log_absent("a GPU");
+  const bool is_new = !gpu.requested || gpu.device_id != device_id;
   gpu.requested = true;
   gpu.memory_pool_mb = memory_pool_init_size_mb;
   gpu.device_id = device_id;
   gpu.precision = precision;
+  const std::string obstacle = is_new ? oarlock::gpu_obstacle(settings_) : "";
+  if (!obstacle.empty())
+    oarlock::log_line(oarlock::format(
+        "a GPU was asked for, but TensorRT cannot be used ({}); running on the CPU", obstacle));
 }
 
-bool AnalysisConfig::use_gpu() const { return false; }
+bool AnalysisConfig::use_gpu() const { return oarlock::uses_gpu(settings_); }
 
 void AnalysisConfig::EnableTensorRtEngine(int64_t workspace_size, int max_batch_size, int min_subgraph_size,
                                           Precision precision, bool use_static, bool use_calib_mode,
                                           bool use_cuda_graph) {
   oarlock::Settings::TensorRt& tensorrt = settings_.tensorrt;
   // After a request for the GPU, the log already says where the model runs.
-  if (!tensorrt.requested && !settings_.gpu.requested) oarlock::log_absent("TensorRT");
+  if (!tensorrt.requested && !settings_.gpu.requested)
+    oarlock::log_line("TensorRT needs EnableUseGpu or use_gpu; without that, running on the CPU");
   tensorrt.requested = true;
   tensorrt.workspace_size = workspace_size;
   tensorrt.max_batch_size = max_batch_size;

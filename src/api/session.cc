@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "api/gpu.h"
 #include "api/log.h"
 #include "api/settings.h"
 #include "base/blocks.h"
@@ -24,7 +25,8 @@ std::shared_ptr<const Model> load_model(const Settings& settings) {
   const ModelOptions options{.outputs = settings.output_names,
                              .optimize = settings.ir_optim,
                              .reference = settings.reference_interpreter,
-                             .bfloat16 = settings.onednn.bfloat16};
+                             .bfloat16 = settings.onednn.bfloat16,
+                             .compiler = gpu_compiler(settings)};
   return std::make_shared<const Model>(read_configured_program(settings), options);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/gpu.h"
 #include "base/text.h"
 #include "runtime/model.h"
 
@@ -24,6 +25,36 @@ std::vector<NamedSetting> effective_settings(Settings& settings) {
       {"enable_log", &settings.tuning.glog_info},  // Never at odds with what happens: nothing logs progress.
       {"memory_limit", &settings.memory_limit},
       {"time_limit", &settings.time_limit},
+      {"tensorrt_shape_range_path", &settings.tensorrt.shape_range_path},
+      {"tensorrt_collect_shape_ranges", &settings.tensorrt.collect_shape_ranges},
+  };
+}
+
+// These have an effect only where there is a GPU to use.
+std::vector<NamedSetting> gpu_settings(Settings& settings) {
+  Settings::Tuning& tuning = settings.tuning;
+  Settings::Gpu& gpu = settings.gpu;
+  Settings::TensorRt& tensorrt = settings.tensorrt;
+  return {
+      {"optim_cache_dir", &tuning.optim_cache_dir},
+      {"gpu_requested", &gpu.requested},
+      {"gpu_device_id", &gpu.device_id},
+      {"gpu_precision", &gpu.precision},
+      {"gpu_float32_ops", &gpu.float32_ops},
+      {"tensorrt_requested", &tensorrt.requested},
+      {"tensorrt_workspace_size", &tensorrt.workspace_size},
+      {"tensorrt_max_batch_size", &tensorrt.max_batch_size},
+      {"tensorrt_min_subgraph_size", &tensorrt.min_subgraph_size},
+      {"tensorrt_precision", &tensorrt.precision},
+      {"tensorrt_use_static", &tensorrt.use_static},
+      {"tensorrt_min_shapes", &tensorrt.min_shapes},
+      {"tensorrt_max_shapes", &tensorrt.max_shapes},
+      {"tensorrt_optim_shapes", &tensorrt.optim_shapes},
+      {"tensorrt_tuned_shapes", &tensorrt.tuned_shapes},
+      {"tensorrt_build_at_runtime", &tensorrt.build_at_runtime},
+      {"tensorrt_disabled_ops", &tensorrt.disabled_ops},
+      {"tensorrt_disabled_variables", &tensorrt.disabled_variables},
+      {"tensorrt_optimization_level", &tensorrt.optimization_level},
   };
 }
 
@@ -44,7 +75,6 @@ std::vector<NamedSetting> remembered_settings(Settings& settings) {
       {"optimization_level", &tuning.optimization_level},
       {"save_optimized_model", &tuning.save_optim_model},
       {"use_optimized_model", &tuning.use_optimized_model},
-      {"optim_cache_dir", &tuning.optim_cache_dir},
       {"onnxruntime", &tuning.onnxruntime},
       {"ort_optimization", &tuning.ort_optimization},
       {"openvino", &tuning.openvino},
@@ -63,45 +93,31 @@ std::vector<NamedSetting> remembered_settings(Settings& settings) {
       {"mkldnn_ops", &onednn.ops},
       {"mkldnn_bfloat16_ops", &onednn.bfloat16_ops},
       {"mkldnn_int8_ops", &onednn.int8_ops},
-      {"gpu_requested", &gpu.requested},
-      {"gpu_device_id", &gpu.device_id},
       {"gpu_memory_pool_mb", &gpu.memory_pool_mb},
-      {"gpu_precision", &gpu.precision},
       {"gpu_cudnn", &gpu.cudnn},
       {"gpu_cutlass", &gpu.cutlass},
       {"gpu_multi_stream", &gpu.multi_stream},
       {"gpu_low_precision_io", &gpu.low_precision_io},
-      {"gpu_float32_ops", &gpu.float32_ops},
       {"gpu_mixed_precision_ops", &gpu.mixed_precision_ops},
-      {"tensorrt_requested", &tensorrt.requested},
-      {"tensorrt_workspace_size", &tensorrt.workspace_size},
-      {"tensorrt_max_batch_size", &tensorrt.max_batch_size},
-      {"tensorrt_min_subgraph_size", &tensorrt.min_subgraph_size},
-      {"tensorrt_precision", &tensorrt.precision},
-      {"tensorrt_use_static", &tensorrt.use_static},
       {"tensorrt_use_calib_mode", &tensorrt.use_calib_mode},
       {"tensorrt_use_cuda_graph", &tensorrt.use_cuda_graph},
-      {"tensorrt_min_shapes", &tensorrt.min_shapes},
-      {"tensorrt_max_shapes", &tensorrt.max_shapes},
-      {"tensorrt_optim_shapes", &tensorrt.optim_shapes},
-      {"tensorrt_shape_range_path", &tensorrt.shape_range_path},
-      {"tensorrt_collect_shape_ranges", &tensorrt.collect_shape_ranges},
-      {"tensorrt_tuned_shapes", &tensorrt.tuned_shapes},
-      {"tensorrt_build_at_runtime", &tensorrt.build_at_runtime},
-      {"tensorrt_disabled_ops", &tensorrt.disabled_ops},
-      {"tensorrt_disabled_variables", &tensorrt.disabled_variables},
       {"tensorrt_marked_outputs", &tensorrt.marked_outputs},
       {"tensorrt_memory_sharing", &tensorrt.memory_sharing},
       {"tensorrt_varseqlen", &tensorrt.varseqlen},
       {"tensorrt_dla_core", &tensorrt.dla_core},
       {"tensorrt_inspector", &tensorrt.inspector},
       {"tensorrt_explicit_quantization", &tensorrt.explicit_quantization},
-      {"tensorrt_optimization_level", &tensorrt.optimization_level},
       {"other_device", &settings.other_device},
       {"other_device_id", &settings.other_device_id},
       {"xpu_device_id", &settings.xpu.device_id},
       {"xpu_l3_size", &settings.xpu.l3_size},
   };
+}
+
+std::vector<NamedSetting> idle_settings(Settings& settings, bool on_gpu) {
+  std::vector<NamedSetting> idle = remembered_settings(settings);
+  if (!on_gpu) std::ranges::copy(gpu_settings(settings), std::back_inserter(idle));
+  return idle;
 }
 
 template <class T>
@@ -139,7 +155,7 @@ std::string row(std::string_view name, std::string_view value) { return format("
 
 std::vector<NamedSetting> named_settings(Settings& settings) {
   std::vector<NamedSetting> all = effective_settings(settings);
-  std::ranges::copy(remembered_settings(settings), std::back_inserter(all));
+  std::ranges::copy(idle_settings(settings, false), std::back_inserter(all));
   return all;
 }
 
@@ -150,17 +166,21 @@ std::string summarize(Settings settings) {
   table += row("model_from_memory", value_text(settings.prog_buffer != nullptr));
   if (settings.onednn.bfloat16)
     table += row("products", has_bfloat16() ? "bfloat16" : "float32, since this processor has no bfloat16");
-  table += row("use_gpu", value_text(false));
+  const bool on_gpu = uses_gpu(settings);
+  table += row("use_gpu", value_text(on_gpu));
+  for (const NamedSetting& setting : on_gpu ? gpu_settings(settings) : std::vector<NamedSetting>())
+    table += row(setting.name, value_text(setting));
   table += "Only remembered:\n";
-  for (const NamedSetting& setting : remembered_settings(settings))
+  for (const NamedSetting& setting : idle_settings(settings, on_gpu))
     table += row(setting.name, value_text(setting));
   return table;
 }
 
 std::vector<std::string> ignored_settings(Settings settings) {
   Settings untouched;
-  const std::vector<NamedSetting> defaults = remembered_settings(untouched);
-  const std::vector<NamedSetting> actual = remembered_settings(settings);
+  const bool on_gpu = uses_gpu(settings);
+  const std::vector<NamedSetting> defaults = idle_settings(untouched, on_gpu);
+  const std::vector<NamedSetting> actual = idle_settings(settings, on_gpu);
   std::vector<std::string> ignored;
   for (size_t i = 0; i < actual.size(); ++i) {
     const std::string value = value_text(actual[i]);

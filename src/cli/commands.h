@@ -30,10 +30,19 @@ void run_command(const RunOptions& options);
 struct InspectOptions : CommonOptions {
   std::string graph_file;
   bool optimized = false;
+  std::string engine = "cpu";
 };
 
 // False if the model has an operator that is not supported.
 bool inspect_command(const InspectOptions& options);
+
+void inspect_tensorrt_command(const InspectOptions& options);
+
+struct ExportOptions : CommonOptions {
+  std::string file;
+};
+
+void export_command(const ExportOptions& options);
 
 struct BenchOptions : CommonOptions {
   int clones = 1;

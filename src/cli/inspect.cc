@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/drawing.h"
 #include "cli/numbers.h"
+#include "graph/arithmetic.h"
 #include "graph/graph.h"
 #include "operators/custom.h"
 #include "operators/table.h"
@@ -46,23 +47,9 @@ void find_unsupported(const Block& block, std::map<std::string, std::string>& un
   }
 }
 
-// Those of convolutions, matrix products and recurrent layers.
 double multiply_adds(const Values& outputs) {
-  const auto size = [](const Dims& shape) { return static_cast<double>(element_count(hints(shape))); };
-  const auto per_row = [&](const Value& weight) {
-    return size({weight.shape().begin() + 1, weight.shape().end()});
-  };
   double total = 0;
-  for (const Node* node : topological_order(outputs)) {
-    if (node->constant) continue;
-    const Values& inputs = node->inputs;
-    if (node->as<core::Conv>()) total += size(node->outputs[0].shape) * per_row(inputs[1]);
-    if (node->as<core::ConvTranspose>()) total += size(inputs[0].shape()) * per_row(inputs[1]);
-    if (node->as<core::MatMul>()) total += size(node->outputs[0].shape) * size({inputs[0].dim(-1)});
-    if (node->as<core::Recurrent>()) {
-      total += size({inputs[0].dim(0)}) * size(inputs[core::Recurrent::kWeight].shape());
-    }
-  }
+  for (const Node* node : topological_order(outputs)) total += node->constant ? 0 : multiply_adds_of(*node);
   return total;
 }
 

@@ -142,8 +142,36 @@ void add_inspect(CLI::App& app) {
                                        "Draw the model: .dot, or with Graphviz .svg, .pdf or .png")
                            ->type_name("FILE");
   command.add_flag("--optimized", options->optimized, "Draw it as it is after optimisation")->needs(graph);
+  CLI::Option* engine =
+      command
+          .add_option("--engine", options->engine, "With tensorrt, show what would run there, and what not")
+          ->type_name("cpu|tensorrt")
+          ->check(CLI::IsMember({"cpu", "tensorrt"}).description(""))
+          ->excludes(graph);
+  Settings::TensorRt& tensorrt = options->settings.tensorrt;
+  add_number(command, "--min-subgraph-size", tensorrt.min_subgraph_size,
+             "A group needs more operators than this", 0)
+      ->capture_default_str()
+      ->needs(engine);
+  add_repeated(command, "--disable", tensorrt.disabled_ops, "NAME",
+               "An operator's type or output to keep on the CPU")
+      ->needs(engine);
   add_json_flag(command, options->json);
-  command.callback([options] { end_with(inspect_command(*options)); });
+  command.callback([options] {
+    options->engine == "cpu" ? end_with(inspect_command(*options)) : inspect_tensorrt_command(*options);
+  });
+}
+
+void add_export(CLI::App& app) {
+  const auto options = std::make_shared<ExportOptions>();
+  CLI::App& command = *app.add_subcommand("export", "Write a model as ONNX");
+  command.footer("Example:\n  oarlock export det det.onnx");
+  add_model_flags(command, options->settings);
+  command.add_option("file", options->file, "The file to write")->required()->type_name("OUT.onnx");
+  add_shape_flag(command, options->inputs);
+  command.get_option("--shape")->description("An example input's shape, where a made-up one does not suit");
+  add_input_flags(command, options->inputs);
+  command.callback([options] { export_command(*options); });
 }
 
 void add_bench(CLI::App& app) {
@@ -229,6 +257,7 @@ int run_program(int argc, char** argv) {
   add_bench(app);
   add_verify(app);
   add_quantize(app);
+  add_export(app);
   app.add_subcommand("serve", "Serve models over REST and gRPC (needs: pip install 'oarlock[serve]')");
   app.footer(kStatuses);
   Status status = kDone;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "graph/dim_expression.h"
+
 namespace oarlock {
 namespace {
 
@@ -47,6 +49,15 @@ struct DimAlgebra {
   };
 
   static DimNode* node(Dim dim) { return dim.resolved().node_; }
+
+  static Dims sources(const Symbols& symbols) {
+    Dims dims;
+    for (const DimSource& source : symbols.sources_) {
+      dims.push_back(
+          Dim(*symbols.interned_.at({DimNode::kSource, source.kind, source.input, source.index, 0})));
+    }
+    return dims;
+  }
 
   static Dim make(DimNode::Op op, Dim a, Dim b) {
     a = a.resolved();
@@ -154,6 +165,9 @@ struct DimAlgebra {
   static bool equal(Dim a, Dim b) { return guard(Symbols::Guard::kEqual, a, b, a.hint() == b.hint()); }
   static bool less(Dim a, Dim b) { return guard(Symbols::Guard::kLess, a, b, a.hint() < b.hint()); }
 };
+
+const DimNode* expression_of(Dim dim) { return DimAlgebra::node(dim); }
+Dims source_dims(const Symbols& symbols) { return DimAlgebra::sources(symbols); }
 
 Dim Dim::resolved() const {
   Dim dim = *this;

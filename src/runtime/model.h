@@ -9,6 +9,8 @@
 
 namespace oarlock {
 
+class Compiler;
+
 struct ModelOptions {
   // Names of any variables of the main block, to compute instead of the model's own outputs.
   std::vector<std::string> outputs;
@@ -21,6 +23,9 @@ struct ModelOptions {
 
   // Lets products round their operands to bfloat16, if `has_bfloat16()`.
   bool bfloat16 = false;
+
+  // If set, it compiles the graphs, and not the CPU backend alone.
+  std::shared_ptr<const Compiler> compiler;
 };
 
 bool has_bfloat16();

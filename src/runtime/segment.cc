@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "backends/compiler.h"
 #include "backends/cpu/cpu.h"
 #include "backends/reference/reference.h"
 #include "passes/passes.h"
@@ -80,9 +81,25 @@ Segment::Segment(const Plan& plan, const PlannedBlock& block, size_t start, std:
 
   if (plan.on_lowered) plan.on_lowered(*this, outputs);
   const ModelOptions& options = plan.options();
-  executable_ = options.reference ? reference::compile(outputs)
-                                  : cpu::compile(run_passes(outputs, options.optimize), cpu::best_kernels(),
-                                                 options.bfloat16);
+  if (options.reference) {
+    executable_ = reference::compile(outputs);
+  } else if (options.compiler) {
+    executable_ =
+        options.compiler->compile({outputs, symbols(), input_names(plan.program()), options.optimize});
+  } else {
+    executable_ = cpu::compile(run_passes(outputs, options.optimize), cpu::best_kernels(), options.bfloat16);
+  }
+}
+
+std::vector<std::string> Segment::input_names(const Program& program) const {
+  std::vector<std::string> names;
+  for (const Crossing& input : inputs_) {
+    const std::string& name = program.variables[input.variable].name;
+    if (input.defined) names.push_back(name);
+    for (size_t level = 0; input.defined && level < input.lod_levels; ++level)
+      names.push_back(format("{}.lod{}", name, level));
+  }
+  return names;
 }
 
 bool Segment::gather_inputs(std::span<const Datum> variables, std::vector<Tensor>& inputs,

@@ -47,6 +47,8 @@ class Segment {
  private:
   class Lowering;
 
+  std::vector<std::string> input_names(const Program& program) const;
+
   size_t end_;
   std::shared_ptr<Symbols> symbols_ = std::make_shared<Symbols>();
   std::vector<Crossing> inputs_, outputs_;

@@ -53,6 +53,18 @@ PredictorPtr create_predictor(const paddle::TensorRTConfig& config) {
   return open_if_named(modern);
 }
 
+PredictorPtr create_predictor(const paddle::contrib::MixedRTConfig& config) {
+  // It has two fields for one setting, and callers set either.
+  const bool inherited = config.min_subgraph_size != paddle::TensorRTConfig().min_subgraph_size;
+  const Precision precision = config.precision_mode == "FP16"   ? Precision::kHalf
+                              : config.precision_mode == "INT8" ? Precision::kInt8
+                                                                : Precision::kFloat32;
+  paddle::AnalysisConfig modern = modernize(config);
+  modern.EnableTensorRtEngine(config.workspace_size, config.max_batch_size,
+                              inherited ? config.min_subgraph_size : config.minimum_subgraph_size, precision);
+  return open_if_named(modern);
+}
+
 PredictorPtr create_predictor(const paddle::contrib::AnalysisConfig& config) {
   paddle::AnalysisConfig modern = modernize(config);
   modern.SwitchIrOptim(static_cast<int>(config.enable_ir_optim));

@@ -1,0 +1,21 @@
+// From the config's GPU and TensorRT settings to the mixed engine.
+#pragma once
+
+#include <memory>
+
+#include "oarlock_settings.h"
+
+namespace oarlock {
+
+class Compiler;
+
+// Why the chosen GPU cannot be used, or nothing.
+std::string gpu_obstacle(const Settings& settings);
+
+// Whether a GPU is asked for and can be used.
+bool uses_gpu(const Settings& settings);
+
+// Null if the model is simply to run on the CPU.
+std::shared_ptr<const Compiler> gpu_compiler(const Settings& settings);
+
+}  // namespace oarlock
