@@ -86,6 +86,14 @@ TEST(CpuConvolution, DepthwiseKeepsNanAndInfinityInTheirWindows) {
   });
 }
 
+TEST(CpuConvolution, DepthwiseOnRowsTooWideForTheCache) {
+  expect_on_random_graphs(1, kLongSum, [](Sketch& sketch) -> Values {
+    const Window window{{7, 2, 1, 3, 3}, {3, 2, 1, 1, 2}};
+    const Value x = sketch.input({1, 5, sketch.data.between(220, 240), 66});
+    return {with_epilogue(sketch, convolve(sketch, x, 66, window, 66))};
+  });
+}
+
 TEST(CpuConvolution, DeeperThanOneBlock) {
   expect_on_random_graphs(6, kLongSum, [](Sketch& sketch) -> Values {
     const Window window{{2, 1, 1, 1, 0}, {3, 2, sketch.choices.between(1, 2), 2, 2}};

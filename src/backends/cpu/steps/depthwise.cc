@@ -6,6 +6,17 @@ namespace {
 
 constexpr int64_t kFloatsPerPointer = 2;
 
+// Once the rows under a window outgrow L2, a band is done a block of columns at a time, so that it reads each
+// row from farther away only once. Measured on Zen 5.
+constexpr int64_t kMostWindowBytes = 384 << 10;
+constexpr int64_t kBlockRowBytes = 16 << 10;
+constexpr int64_t kBlockedBand = 6;
+
+void prefetch(const void* row, int64_t pixel_bytes, Interval pixels) {
+  for (int64_t byte = pixels.begin * pixel_bytes; byte < pixels.end * pixel_bytes; byte += 64)
+    __builtin_prefetch(static_cast<const std::byte*>(row) + byte, 0, 2);
+}
+
 // The widest kernels whose vectors the channels fill.
 const Kernels& fitting(const Kernels& kernels, int64_t channels) {
   return channels < kernels.lanes && kernels.narrower != nullptr ? fitting(*kernels.narrower, channels)
@@ -48,17 +59,40 @@ class DepthwiseStep final : public FusedStep {
                               .channels = output[3],
                               .pixel_stride = output[3],
                               .epilogue = epilogue_};
-    return RowJob{.scratch = 2 * down.size * kFloatsPerPointer,
+    const int64_t pixel_bytes = input[3] * input_size_;
+    const bool blocked = input[2] * pixel_bytes > kMostWindowBytes / down.size && down.dilation == 1;
+    const int64_t block =
+        blocked ? round_up(ceil_div(kBlockRowBytes, pixel_bytes * across.stride), 8) : output[2];
+    return RowJob{.band = blocked ? ceil_div(output[1], ceil_div(output[1], kBlockedBand)) : 1,
+                  .scratch = 2 * down.size * kFloatsPerPointer,
                   .flops = 2. * static_cast<double>(element_count(output)) *
                            static_cast<double>(down.size * across.size),
                   .needs = down,
-                  .run = [this, down, shared](const Band& band) { run(band, down, shared); }};
+                  .run = [=, this](const Band& band) {
+                    for (int64_t x = 0; x < shared.output_width; x += block) {
+                      const Interval columns{x, std::min(x + block, shared.output_width)};
+                      if (blocked) prefetch_block(band, down(0, band.rows), across(0, columns), pixel_bytes);
+                      for (int64_t y = band.rows.begin; y < band.rows.end; ++y)
+                        run(band, y, columns, down, shared);
+                    }
+                  }};
   }
 
  private:
-  void run(const Band& band, const BoundWindow& down, DepthwiseRow row) const {
+  void prefetch_block(const Band& band, Interval rows, Interval columns, int64_t pixel_bytes) const {
+    for (int64_t y = rows.begin; y < rows.end; ++y)
+      prefetch(band.inputs[0].at(y, input_size_), pixel_bytes, columns);
+  }
+
+  // Moves the row's first output to that pixel of the present ones.
+  void skip_outputs(DepthwiseRow& row, int64_t pixels) const {
+    row.output = static_cast<std::byte*>(row.output) + pixels * row.channels * output_size_;
+    if (has_residual())
+      row.residual = static_cast<const std::byte*>(row.residual) + pixels * row.channels * residual_size_;
+  }
+
+  void run(const Band& band, int64_t y, Interval columns, const BoundWindow& down, DepthwiseRow row) const {
     const auto** rows = reinterpret_cast<const void**>(band.scratch);
-    const int64_t y = band.rows.begin;
     for (int64_t tap = 0; tap < down.size; ++tap) {
       const int64_t source = down.position(y, tap);
       if (source < 0) row.weights += row.columns * kernels.lanes;
@@ -68,6 +102,9 @@ class DepthwiseStep final : public FusedStep {
     row.rows = rows;
     row.output = at.output;
     row.residual = at.residual;
+    skip_outputs(row, columns.begin);
+    row.output_width = columns.size();
+    row.padding -= columns.begin * row.stride;
     const auto convolve = reads_bytes() ? kernels.depthwise_bytes : kernels.depthwise_floats;
     if (row.dilation == 1 || row.stride > 1) return convolve(row);
     for (int64_t x = 0; x < std::min(row.dilation, row.output_width); ++x)
@@ -86,9 +123,7 @@ class DepthwiseStep final : public FusedStep {
     for (int64_t i = 0; i < row.row_count; ++i)
       rows[i] = static_cast<const std::byte*>(whole.rows[i]) + first * row.channels * input_size_;
     row.rows = rows;
-    row.output = static_cast<std::byte*>(whole.output) + x * row.channels * output_size_;
-    if (has_residual())
-      row.residual = static_cast<const std::byte*>(whole.residual) + x * row.channels * residual_size_;
+    skip_outputs(row, x);
     return row;
   }
 
