@@ -95,7 +95,9 @@ void write_trace(const std::vector<ProfiledRun>& runs, const std::filesystem::pa
   JsonReport json;
   json.add("displayTimeUnit", "ms");
   json.add_objects("traceEvents", events, [&](const auto& event) {
-    const auto& [start, step] = event;
+    // Not a structured binding, which clang 14 cannot capture.
+    const double start = event.first;
+    const auto& step = event.second;
     json.add("name", step.kernel);
     json.add("ph", "X");
     json.add("pid", 1);
