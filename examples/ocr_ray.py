@@ -6,6 +6,7 @@ Needs the package's extras: pip install '.[ocr,ray]'
 
 import argparse
 import contextlib
+import math
 import os
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ import oarlock.ray
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 PICTURES_PER_BLOCK = 8  # A block is what a worker takes at once, and what is done again if it dies.
+READERS_PER_WRITER = 16
 LINE = pa.struct({"text": pa.string(), "score": pa.float32(), "box": pa.list_(pa.list_(pa.float32()))})
 SCHEMA = pa.schema({"path": pa.string(), "text": pa.string(), "lines": pa.list_(LINE), "error": pa.string()})
 
@@ -28,9 +30,9 @@ SCHEMA = pa.schema({"path": pa.string(), "text": pa.string(), "lines": pa.list_(
 class Reader:
     """Ray makes one in each worker, so the models are loaded once."""
 
-    def __init__(self, folder: Path, detector: Path, recogniser: Path, characters: list[str]) -> None:
+    def __init__(self, folder: Path, detector: Path, recogniser: Path, dictionary: Path | None) -> None:
         cv2.setNumThreads(oarlock.ray.cpu_share())
-        self.folder, self.characters = folder, characters
+        self.folder, self.characters = folder, ocr.read_characters(recogniser, dictionary)
         self.detector, self.recogniser = oarlock.ray.load(detector), oarlock.ray.load(recogniser)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -66,9 +68,8 @@ def run(options: argparse.Namespace) -> None:
     if options.output.exists() and any(options.output.iterdir()):
         raise OSError(f"{options.output} is not empty, and its rows would mix with the new ones")
     models = [ocr.find_model(name).resolve() for name in (options.det, options.rec)]
-    characters = ocr.read_characters(models[1], options.dictionary)
-    for model in models:
-        oarlock.load(model)  # Its error is plainer here than from a worker.
+    arguments = (options.pictures.resolve(), *models, options.dictionary and options.dictionary.resolve())
+    Reader(*arguments)  # A bad model's error is plainer here than from a worker.
 
     ray.cloudpickle.register_pickle_by_value(ocr)  # The workers' machines need not have these scripts.
     with contextlib.ExitStack() as stack:
@@ -76,18 +77,21 @@ def run(options: argparse.Namespace) -> None:
             ray.init(options.address) if options.address else oarlock.ray.local_cluster(options.nodes)
         )
         workers = max(int(ray.cluster_resources()["CPU"]) // options.cpus, 1)
-        blocks = -(-len(paths) // PICTURES_PER_BLOCK)
+        blocks = math.ceil(len(paths) / PICTURES_PER_BLOCK)
         pictures = ray.data.from_items([{"path": path} for path in paths], override_num_blocks=blocks)
         rows = pictures.map_batches(
             Reader,
-            fn_constructor_args=(options.pictures.resolve(), *models, characters),
+            fn_constructor_args=arguments,
             batch_format="pyarrow",
             batch_size=None,
             num_cpus=options.cpus,
             compute=ray.data.ActorPoolStrategy(size=min(workers, blocks)),
         )
         # The readers hold every CPU, so the writing must not wait for one.
-        rows.write_parquet(str(options.output.resolve()), ray_remote_args={"num_cpus": 0})
+        writers = math.ceil(workers / READERS_PER_WRITER)
+        rows.write_parquet(
+            str(options.output.resolve()), ray_remote_args={"num_cpus": 0}, concurrency=writers
+        )
     print(f"Wrote {len(paths)} rows to {options.output}")
 
 

@@ -15,6 +15,8 @@ needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="needs the built c
 @dataclass
 class Case:
     folder: Path
+    program: Path
+    params: Path | None
     inputs: dict  # An array and a LoD for each name.
     outputs: list
 
@@ -34,4 +36,5 @@ def read_cases(model):
     for path in sorted(model.glob("*/case.json")):
         case = json.loads(path.read_text(encoding="utf-8"))
         inputs = {feed["name"]: (np.load(path.parent / feed["file"]), feed["lod"]) for feed in case["inputs"]}
-        yield Case(path.parent, inputs, case["outputs"])
+        params = case["params"] and path.parent / case["params"]
+        yield Case(path.parent, path.parent / case["program"], params, inputs, case["outputs"])

@@ -3,11 +3,11 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,45 +122,59 @@ def test_data_and_serve_on_a_cluster_that_keeps_to_loopback(monkeypatch):
         serve.shutdown()
 
 
-def busy_reader(pid):
-    """Return a worker of the example that is in the middle of a block."""
+def reader_of(path, pid):
+    """Return the descendant of a process that has `path` open."""
     for process in psutil.Process(pid).children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if re.match(r"ray::.*Reader.*\.submit", " ".join(process.cmdline())):
+        with contextlib.suppress(OSError):
+            if str(path) in map(os.readlink, Path(f"/proc/{process.pid}/fd").iterdir()):
                 return process
     return None
 
 
 @pytest.mark.full
 @needs_corpus
-def test_the_example_gives_each_row_once_when_a_worker_is_killed(tmp_path):
+def test_the_example_gives_each_row_once_when_a_worker_is_killed(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE.parent)
     import cv2
+    import ocr
     import pyarrow.parquet
 
     pictures, output = tmp_path / "pictures", tmp_path / "rows"
     (pictures / "more").mkdir(parents=True)
-    texts = {f"more/{number}.PNG": f"Page {number}" for number in range(1000, 1096)}
-    for name, text in texts.items():
+    detector, recogniser = (CORPUS / f"ppocr_v4_{kind}" / "model" for kind in ("det", "rec"))
+    dictionary = tmp_path / "keys.txt"  # The corpus lacks the real one, so the text is in cipher.
+    dictionary.write_text("".join(f"{chr(0x4E00 + index)}\n" for index in range(6623)), encoding="utf-8")
+    models = oarlock.load(detector), oarlock.load(recogniser), ocr.read_characters(recogniser, dictionary)
+    texts = {}
+    for number in range(1000, 1028):
         page = np.full((64, 256, 3), 255, np.uint8)
-        cv2.putText(page, text, (16, 44), cv2.FONT_HERSHEY_DUPLEX, 1, (0, 0, 0), 2, cv2.LINE_AA)
-        cv2.imwrite(str(pictures / name), page)
+        cv2.putText(page, f"Page {number}", (16, 44), cv2.FONT_HERSHEY_DUPLEX, 1, (0, 0, 0), 2, cv2.LINE_AA)
+        cv2.imwrite(str(pictures / f"more/{number}.PNG"), page)
+        texts[f"more/{number}.PNG"] = "\n".join(line.text for line in ocr.read_lines(page, *models))
+    assert len(set(texts.values())) == len(texts)
     (pictures / "empty.jpg").touch()
     (pictures / "cut.png").write_bytes((pictures / "more/1000.PNG").read_bytes()[:60])
     (pictures / os.fsdecode(b"caf\xe9.png")).symlink_to("absent")
     (pictures / "notes.txt").touch()
 
-    models = [f"--{kind}={CORPUS / f'ppocr_v5_mobile_{kind}' / 'model'}" for kind in ("det", "rec")]
-    command = [sys.executable, EXAMPLE, pictures, output, "--nodes=2", *models]
-    with subprocess.Popen(command, env=with_python_path()) as example:
+    # A pipe in place of a picture holds one worker in the middle of the last block.
+    pipe = pictures / "more/1026.PNG"
+    picture = pipe.rename(tmp_path / "picture")
+    os.mkfifo(pipe)
+
+    command = [sys.executable, EXAMPLE, pictures, output, "--nodes=2"]
+    command += ["--det", detector, "--rec", recogniser, "--dictionary", dictionary]
+    with open(pipe, "r+b", 0), subprocess.Popen(command, env=with_python_path()) as example:
         try:
             wait_until(lambda: example.poll() is not None or any(output.glob("*.parquet")))
             assert listening_hosts(example.pid) == {"127.0.0.1"}
-            wait_until(lambda: busy_reader(example.pid)).kill()
+            worker = wait_until(lambda: reader_of(pipe, example.pid))
+            picture.replace(pipe)
+            worker.kill()
             assert example.wait() == 0
         finally:
             example.send_signal(signal.SIGINT)
 
     rows = pyarrow.parquet.read_table(output).to_pylist()
     assert sorted(row["path"] for row in rows if row["error"]) == ["caf\\xe9.png", "cut.png", "empty.jpg"]
-    read = sorted((row["path"], row["text"].replace(" ", "")) for row in rows if not row["error"])
-    assert read == [(name, text.replace(" ", "")) for name, text in texts.items()]
+    assert sorted((row["path"], row["text"]) for row in rows if not row["error"]) == list(texts.items())
