@@ -4,6 +4,7 @@
 import argparse
 import contextlib
 import itertools
+import os
 import random
 import re
 import statistics
@@ -28,6 +29,7 @@ Array = NDArray[np.float32]
 Call = Callable[[Array], Array]
 CLIENTS = {"rest": tritonclient.http, "grpc": tritonclient.grpc}
 LINE_HEIGHT = 48
+CPUS = sorted(os.sched_getaffinity(0))
 
 
 class Server(NamedTuple):
@@ -52,6 +54,7 @@ class Server(NamedTuple):
 @contextlib.contextmanager
 def start(model: str, clones: int) -> Iterator[Server]:
     command = [sys.executable, "-m", "oarlock.serve", f"rec={model}", "--port=0", f"--clones={clones}"]
+    os.sched_setaffinity(0, CPUS[:clones])
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
         try:
@@ -75,7 +78,9 @@ def rate(connect: Callable[[], Call], callers: int, seconds: float) -> float:
     lines = [random_line(width) for width in (320, 480, 352, 640, 416)]
 
     def keep_calling(_: int) -> float:
-        call, count, began = connect(), 0, time.perf_counter()
+        call = connect()
+        call(lines[0])
+        count, began = 0, time.perf_counter()
         while time.perf_counter() - began < seconds:
             for line in lines:
                 call(line)
@@ -95,6 +100,8 @@ def throughput(server: Server, clones: int, seconds: float) -> None:
     rounds = 4  # The first warms up.
     rates: dict[str, list[float]] = {name: [] for name in ways}
     for _, (name, way) in itertools.product(range(rounds), ways.items()):
+        # The server has a CPU for each clone, as the direct calls have. Its clients get any that are left.
+        os.sched_setaffinity(0, CPUS[:clones] if name == "direct" else CPUS[clones:] or CPUS)
         rates[name].append(rate(*way, seconds / rounds / len(ways)))
     medians = {name: statistics.median(measured[1:]) for name, measured in rates.items()}
     for name, median in medians.items():
@@ -141,13 +148,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=["throughput", "endurance"])
     parser.add_argument("model", help="a recogniser of lines 48 pixels high")
-    parser.add_argument("--clones", type=int, default=2)
-    parser.add_argument("--seconds", type=float, help="default: 18 for throughput, 600 for endurance")
+    parser.add_argument("--clones", type=int, default=max(len(CPUS) // 2, 1))
+    parser.add_argument("--seconds", type=float, help="default: 15 for throughput, 600 for endurance")
     parser.add_argument("--pace", type=float, default=20, help="requests a second, for endurance")
     options = parser.parse_args()
     with start(options.model, options.clones) as server:
         if options.mode == "throughput":
-            throughput(server, options.clones, options.seconds or 18)
+            throughput(server, options.clones, options.seconds or 15)
         elif not endurance(server, options.seconds or 600, options.pace):
             sys.exit("Some requests were lost, or answered wrongly.")
 
