@@ -11,7 +11,12 @@ function(oarlock_kernels isa)
   set(OARLOCK_ENGINE_OBJECTS ${OARLOCK_ENGINE_OBJECTS} $<TARGET_OBJECTS:oarlock_kernels_${isa}> PARENT_SCOPE)
 endfunction()
 
-oarlock_kernels(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Highway 1.0.3 compiles its NEON functions with +crypto, and g++ inlines them only into others that have it.
+  # The kernels use none of those instructions, so they still run on a processor without them.
+  set(baseline_flags -march=armv8-a+crypto)
+endif()
+oarlock_kernels(baseline ${baseline_flags})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=skylake)
   oarlock_kernels(sse4 -msse4.2)

@@ -35,7 +35,13 @@ constexpr std::array<std::string_view, 7> kLevels{"baseline",  "dotprod", "sse4"
                                                   "avx2_vnni", "avx512",  "avx512_vnni"};
 
 #if defined(__x86_64__)
-// Older compilers' __builtin_cpu_supports does not know it.
+// Older compilers' __builtin_cpu_supports does not know these two.
+bool has_f16c() {
+  unsigned ecx = 0;
+  unsigned unused = 0;
+  return __get_cpuid(1, &unused, &unused, &ecx, &unused) != 0 && (ecx & bit_F16C) != 0;
+}
+
 bool has_avx_vnni() {
   unsigned eax = 0;
   unsigned unused = 0;
@@ -63,7 +69,8 @@ void detect(std::vector<Kernels>& tables) {
   __builtin_cpu_init();
   if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt")) return;
   add("sse4", sse4::fill_table);
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi") ||
+      !__builtin_cpu_supports("bmi2") || !has_f16c())
     return;
   add("avx2", avx2::fill_table);
   if (has_avx_vnni()) extend("avx2_vnni", avx2::add_dot_products);
