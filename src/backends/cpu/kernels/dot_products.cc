@@ -11,7 +11,7 @@ struct Quadruples : IntegerArithmetic<int8_t, HWY_ARCH_X86 != 0 ? 128 : 0> {
 
   OARLOCK_INLINE void add(Vec& sum, Vec a, Vec b) {
 #if HWY_ARCH_ARM_A64
-    asm volatile(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    asm volatile(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
                  : "+w"(sum.raw)
                  : "w"(a.raw), "w"(b.raw));
 #elif HWY_TARGET <= HWY_AVX3
