@@ -14,7 +14,8 @@ endfunction()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # Highway 1.0.3 compiles its NEON functions with +crypto, and g++ inlines them only into others that have it.
   # The kernels use none of those instructions, so they still run on a processor without them.
-  set(baseline_flags -march=armv8-a+crypto)
+  # Scheduling before registers are allocated makes g++ 12 spill the sums of the largest tiles.
+  set(baseline_flags -march=armv8-a+crypto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 oarlock_kernels(baseline ${baseline_flags})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

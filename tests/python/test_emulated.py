@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from api_support import BUILD, run
+from api_support import BUILD, DENSE, run
 from corpus_support import CORPUS, needs_corpus, read_cases
 from operator_support import StoredCase, all_cases, read_table
 
@@ -46,10 +46,14 @@ ON_ARM = """blazeface_1000e cifar_resnet_2018 conv_bn_relu ctr_slot_dnn dqn_brea
 RUNS = [*itertools.product(PROCESSORS, EVERYWHERE.split()), *itertools.product(["armv8.0"], ON_ARM.split())]
 
 
-def emulate(processor, program, params, inputs, folder):
-    """Return a LodArray for each output."""
+def command(processor):
     if not PROCESSORS[processor][-1].exists():
         pytest.skip(f"needs {PROCESSORS[processor][-1]}")
+    return PROCESSORS[processor]
+
+
+def emulate(processor, program, params, inputs, folder):
+    """Return a LodArray for each output."""
     arguments = [program, "--output", folder, "--threads", 2, *(["--params", params] if params else [])]
     for position, (name, (array, lod)) in enumerate(inputs.items()):
         np.save(folder / f"in{position}.npy", array)
@@ -57,7 +61,7 @@ def emulate(processor, program, params, inputs, folder):
         for level in lod:
             arguments += ["--lod", f"{name}={','.join(map(str, level))}"]
     summaries = re.findall(
-        r"^(\d+): .*?(?:LoD (\S+).*)?$", run(*PROCESSORS[processor], "run", *arguments).stdout, re.MULTILINE
+        r"^(\d+): .*?(?:LoD (\S+).*)?$", run(*command(processor), "run", *arguments).stdout, re.MULTILINE
     )
     return [LodArray(np.load(folder / f"{index}.npy"), json.loads(lod or "[]")) for index, lod in summaries]
 
@@ -89,3 +93,11 @@ def test_operators_on_arm64(table, name, tmp_path):
     case = EmulatedCase(read_table(table)[name])
     if not case.error:
         case.check(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("processor", "level"),
+    list(zip(PROCESSORS, ["baseline", "sse4", "sse4", "avx2", "baseline", "dotprod"], strict=True)),
+)
+def test_each_processor_gets_its_best_kernels(processor, level):
+    assert json.loads(run(*command(processor), "verify", DENSE, "--json").stdout)["isa"] == level

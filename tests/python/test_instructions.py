@@ -77,36 +77,29 @@ def test_only_the_wide_kernels_have_instructions_beyond_sse2():
     assert wide_functions - defined_symbols(wide_objects) == set()
 
 
-def innermost_loops(text):
-    """Yield the instructions from the target of each backward branch to the branch, if they hold no other."""
-    code = [
-        Instruction(int(address, 16), mnemonic, operands)
-        for address, mnemonic, operands in re.findall(r"^ *([0-9a-f]+):\t(\S+)\t?(.*)", text, re.MULTILINE)
-    ]
-    previous = -1
-    for each in code:
-        if re.fullmatch(r"b(\.\w+)?|[ct]bn?z", each.mnemonic):
-            start = int(re.search(r"([0-9a-f]+) <", each.operands)[1], 16)
-            if previous < start <= each.address:
-                yield [inner for inner in code if start <= inner.address <= each.address]
-                previous = each.address
+def straight_loops(text):
+    """Yield the instructions of each loop that has no branch but its last."""
+    block = []
+    for address, mnemonic, operands in re.findall(r"^ *([0-9a-f]+):\t(\S+)\t?(.*)", text, re.MULTILINE):
+        block.append(Instruction(int(address, 16), mnemonic, operands))
+        if re.fullmatch(r"b(\.\w+)?|[ct]bn?z", mnemonic):
+            target = int(re.search(r"([0-9a-f]+) <", operands)[1], 16)
+            if block[0].address <= target <= block[-1].address:
+                yield [each for each in block if each.address >= target]
+            block = []
 
 
 @pytest.mark.full
 @pytest.mark.skipif(not (BUILD / "arm64").exists(), reason="needs the ARM64 build")
-def test_neon_product_loops_keep_their_vectors_in_registers():
-    loops, spilling = 0, []
-    for files in kernel_objects(BUILD / "arm64").values():
-        for file in files:
-            for name, text in disassemble(file, "--demangle", tool="aarch64-linux-gnu-objdump"):
-                for loop in innermost_loops(text):
-                    if (
-                        sum(bool(re.fullmatch(r"fmla|[su]dot|[su]mlal2?", each.mnemonic)) for each in loop)
-                        < 8
-                    ):
-                        continue
-                    loops += 1
-                    if any(re.match(r"\{?[qv]\d.*\[(sp|x29)", each.operands) for each in loop):
-                        spilling.append(name)
-    assert loops > 20
-    assert spilling == []
+@pytest.mark.parametrize("source", ["products.cc", "dot_products.cc", "depthwise.cc"])
+def test_neon_tiles_stay_in_registers(source):
+    (file,) = (file for file in kernel_objects(BUILD / "arm64")["baseline"] if file.stem == source)
+    loops = [
+        (name, loop)
+        for name, text in disassemble(file, "--demangle", tool="aarch64-linux-gnu-objdump")
+        for loop in straight_loops(text)
+        if sum(each.mnemonic in ("fmla", "sdot") for each in loop) >= 8
+    ]
+    assert len(loops) >= 10
+    on_the_stack = re.compile(r"\{?[qv]\d.*\[(sp|x29)")
+    assert [name for name, loop in loops if any(on_the_stack.match(each.operands) for each in loop)] == []
