@@ -66,7 +66,7 @@ bool verify_command(const VerifyOptions& options);
 struct QuantizeOptions : CommonOptions {
   std::string sample_folder, output_folder;
   size_t max_samples = 64;
-  double max_error_percent = 5;
+  double max_error_percent = 2;
   std::vector<std::string> kept_layers;
   bool plain = false;
 };

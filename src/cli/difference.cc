@@ -21,21 +21,22 @@ void Difference::add(const LodTensor& actual, const LodTensor& expected) {
   const Tensor right = as_doubles(expected.tensor);
   const double* a = left.data<double>();
   const double* b = right.data<double>();
+  double squares = 0, expected_squares = 0;
   for (int64_t i = 0; i < left.size(); ++i) {
     if (std::isfinite(b[i])) {
       largest_expected_ = std::max(largest_expected_, std::abs(b[i]));
-      expected_squares_ += b[i] * b[i];
+      expected_squares += b[i] * b[i];
     }
     if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
     const double gap = std::isfinite(a[i] - b[i]) ? std::abs(a[i] - b[i]) : INFINITY;
-    squares_ += gap * gap;
+    squares += gap * gap;
     if (gap <= largest_) continue;
     largest_ = gap;
     worst_ = {is_complex(actual.tensor.dtype()) ? i / 2 : i, a[i], b[i]};
   }
+  norms_ += std::sqrt(squares);
+  expected_norms_ += std::sqrt(expected_squares);
 }
-
-double Difference::relative_norm() const { return std::sqrt(ratio(squares_, expected_squares_)); }
 
 double Difference::ratio(double difference, double expected) const {
   if (!is_comparable_) return NAN;

@@ -16,8 +16,9 @@ class Difference {
   // The largest difference over the largest expected magnitude. NaN if they are not comparable.
   double relative_largest() const { return ratio(largest_, largest_expected_); }
 
-  // Likewise for the roots of the sums of squares.
-  double relative_norm() const;
+  // The sum of the norms of the pairs' differences, over that of the expected norms. One wild pair weighs
+  // less in it than in a single norm over all.
+  double relative_norm() const { return ratio(norms_, expected_norms_); }
 
   // The pair of elements that differ most.
   struct Element {
@@ -30,7 +31,7 @@ class Difference {
   double ratio(double difference, double expected) const;
 
   bool is_comparable_ = true;
-  double largest_ = 0, largest_expected_ = 0, squares_ = 0, expected_squares_ = 0;
+  double largest_ = 0, largest_expected_ = 0, norms_ = 0, expected_norms_ = 0;
   Element worst_;
 };
 

@@ -36,8 +36,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
         np.save(f"samples/{index}.npy", sample)
 
 
-def quantize(model, *flags):
-    return report("quantize", model, "--samples", "samples", "--output", "int8", *flags)
+def quantize(model, *flags, limit=5):
+    return report("quantize", model, "--samples", "samples", "--output", "int8", "--max-error", limit, *flags)
 
 
 def error(actual, expected):
@@ -50,7 +50,7 @@ def outcomes(found):
 
 @pytest.mark.parametrize("name", BOTH_FORMATS)
 def test_writes_integer_weights_and_reports_the_true_error(name):
-    found = quantize(MODELS / name, "--max-error", "5")
+    found = quantize(MODELS / name)
     assert outcomes(found) == {
         **dict.fromkeys(["first", "depthwise", "pointwise", "left", "right", "tied", "tied#2"], "quantized"),
         "last": "small",
@@ -58,7 +58,8 @@ def test_writes_integer_weights_and_reports_the_true_error(name):
     exact, rounded = oarlock.load(MODELS / name), oarlock.load("int8")
     assert (rounded.input_names, rounded.output_names) == (exact.input_names, exact.output_names)
     for index in (0, 1):
-        measured = error([rounded(x)[index] for x in SAMPLES], [exact(x)[index] for x in SAMPLES])
+        differences = [np.linalg.norm(rounded(x)[index] - exact(x)[index]) for x in SAMPLES]
+        measured = sum(differences) / sum(np.linalg.norm(exact(x)[index]) for x in SAMPLES)
         assert found["outputs"][index]["error"] == pytest.approx(measured, rel=0.01)
         assert 0 < measured < 0.05
     assert error(rounded(UNSEEN)[1], exact(UNSEEN)[1]) < 0.05
@@ -93,7 +94,7 @@ def test_paddle_gives_the_same_answers(name):
 
 def test_leaves_in_float_the_layers_that_hurt_most():
     model = MODELS / "classifier_2x"
-    found = quantize(model, "--plain", "--max-error", "5")
+    found = quantize(model, "--plain")
     assert [name for name, outcome in outcomes(found).items() if outcome == "hurts"] == [
         "depthwise",
         "pointwise",
@@ -101,7 +102,7 @@ def test_leaves_in_float_the_layers_that_hurt_most():
     assert found["outputs"][1]["error"] <= 0.05
     added = report("inspect", "int8")["operators"].items() - report("inspect", model)["operators"].items()
     assert {name for name, _ in added} == {"quantize_linear", "dequantize_linear"}
-    assert quantize(model, "--plain", "--max-error", "1000")["outputs"][1]["error"] > 0.1
+    assert quantize(model, "--plain", limit=1000)["outputs"][1]["error"] > 0.1
 
 
 def test_keeps_tied_weights_for_a_layer_that_stays_in_float():

@@ -111,7 +111,7 @@ class Selector {
   std::vector<InputStatistics> observe() const {
     std::vector<VariableId> inputs(layers_.size());
     std::ranges::transform(layers_, inputs.begin(), &Layer::input);
-    // With the layers' results among them, the engine checks each layer's settings before they are relied on.
+    // So that every layer runs, and the engine checks its shapes and settings before they are relied on.
     inputs.insert(inputs.end(), judged_.begin(), judged_.end());
     std::vector<InputStatistics> statistics(layers_.size());
     Progress progress("Measuring ranges");

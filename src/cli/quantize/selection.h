@@ -16,8 +16,8 @@ struct LayerVerdict {
   double error = 0;  // With only this layer quantised; measured if it is kQuantized or kHurts.
 };
 
-// An error is the root of the squared difference from float, over that of the float values, on all samples.
-// It is NaN if the shapes differ.
+// An error is the mean norm of the difference from float, over the mean norm of the float values. It is NaN
+// if the shapes differ.
 struct TensorError {
   std::string name;
   double error;
