@@ -36,10 +36,10 @@ std::filesystem::path PictureOptions::config_file() const {
 Preparation PictureOptions::preparation() const {
   const std::filesystem::path file = config_file();
   const std::optional<Preparation> configured = file.empty() ? std::nullopt : read_preparation(file);
-  require(
-      configured || !mean.empty() || !deviation.empty(),
-      "no inference.yml or infer_cfg.yml says how this model's pictures are prepared; give --config FILE, or "
-      "--mean and --std (--mean 0 --std 1 gives values from 0 to 1)");
+  require(configured || !mean.empty() || !deviation.empty(),
+          "{}; give --config FILE, or --mean and --std (--mean 0 --std 1 gives values from 0 to 1)",
+          file.empty() ? "no inference.yml or infer_cfg.yml says how this model's pictures are prepared"
+                       : file.string() + " lists no steps that prepare a picture");
   Preparation preparation = configured.value_or(Preparation());
   if (!order.empty()) preparation.bgr = order == "bgr";
   if (!mean.empty() || !deviation.empty()) {

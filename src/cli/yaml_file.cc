@@ -31,7 +31,9 @@ Yaml Yaml::parse(std::string_view text) {
   if (parser.problem == nullptr) throw std::bad_alloc();
   require(parser.error != YAML_READER_ERROR, "byte {}: {}; save the file as UTF-8", parser.problem_offset,
           parser.problem);
-  fail("line {}: it is not valid YAML: {}", parser.problem_mark.line + 1, parser.problem);
+  const bool has_tabs = text.find("\n\t") != std::string_view::npos;
+  fail("line {}: it is not valid YAML: {}{}", parser.problem_mark.line + 1, parser.problem,
+       has_tabs ? "; indent with spaces, not tabs" : "");
 }
 
 Yaml Yaml::at(int index) const {

@@ -195,6 +195,7 @@ def test_each_toolkit_has_its_own_sizes(step, size):
     ("old", "new", "message"),
     [
         ("      size", "\tsize", "inference.yml: line 7: it is not valid YAML"),
+        ("      size", "\tsize", "indent with spaces"),
         ("24", "many", 'line 7: size is "many", which is not a number'),
         ("24", "40", "a crop of 40 x 40 does not fit"),
         ("CropImage", "WarpAffine", "the step WarpAffine cannot be done; prepare the picture by flags"),
