@@ -20,8 +20,8 @@ std::string read_whole_file(const std::filesystem::path& path) {
 
 void write_whole_file(const std::filesystem::path& path, std::string_view bytes) {
   std::error_code error;
-  // Renaming would replace a device or a pipe, not write to it.
-  const bool in_place = std::filesystem::is_other(path, error);
+  // Renaming would replace a link, a device or a pipe, not write to it.
+  const bool in_place = std::filesystem::is_symlink(path, error) || std::filesystem::is_other(path, error);
   const std::filesystem::path draft =
       in_place ? path.string() : format("{}.{}.part", path.string(), std::random_device()());
   std::ofstream file(draft, std::ios::binary);

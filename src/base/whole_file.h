@@ -9,7 +9,8 @@ namespace oarlock {
 
 std::string read_whole_file(const std::filesystem::path& path);
 
-// A reader sees the old file or the new one, never a part, however many processes write at once.
+// A reader sees the old file or the new one, never a part, however many processes write at once. A link
+// or a device is simply written through.
 void write_whole_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace oarlock

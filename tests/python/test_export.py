@@ -77,6 +77,12 @@ def test_an_unwritable_file_is_an_error(tmp_path):
     assert "out.onnx" in done.stderr and "No such file" in done.stderr
 
 
+def test_writes_through_a_link(export, tmp_path):
+    (tmp_path / "out.onnx").symlink_to("target.onnx")
+    export(DENSE)
+    onnx.checker.check_model(tmp_path / "target.onnx")
+
+
 def export_case(case, folder):
     """Return whether ONNX can hold it."""
     (folder / "program").write_bytes(case.program)
