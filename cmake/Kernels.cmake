@@ -1,6 +1,11 @@
 # The CPU kernels, compiled once for each instruction set. src/backends/cpu/isa.cc chooses among them.
 file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/*.cc)
 
+# These loops are left to the compiler to vectorise, which it may do only if comparisons cannot trap.
+set(loop_flags -fopenmp-simd -fno-trapping-math $<$<NOT:$<CXX_COMPILER_ID:GNU>>:-Wno-pass-failed>)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/any_type.cc
+  PROPERTIES COMPILE_OPTIONS "${loop_flags}")
+
 function(oarlock_kernels isa)
   add_library(oarlock_kernels_${isa} OBJECT ${kernel_sources})
   target_link_libraries(oarlock_kernels_${isa} PRIVATE oarlock_options oarlock::highway)

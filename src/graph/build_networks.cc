@@ -44,6 +44,11 @@ Value matmul(const Value& a, const Value& b, bool transpose_a, bool transpose_b)
 
 Value softmax(const Value& x, int64_t axis) {
   const Value input = real_floats(x, "softmax");
+  if (input.dtype() == DType::kFloat64) {
+    const Value shifted = input - reduce(input, Combine::kMax, {axis}, true);
+    const Value powers = exp(maximum(shifted, core::Softmax::kLowestExponent));
+    return powers / sum(powers, {axis}, true);
+  }
   return make_value(core::Softmax{x.axis(axis)}, {input}, input.type());
 }
 

@@ -12,6 +12,7 @@ Values fold_constants(const Values& outputs);
 Values sink_transposes(const Values& outputs);
 Values simplify(const Values& outputs);
 Values skip_unread_rows(const Values& outputs);
+Values join_views(const Values& outputs);
 
 // All of the passes, in order. Without `optimize`, only those that the tuned kernels depend on.
 Values run_passes(const Values& outputs, bool optimize);

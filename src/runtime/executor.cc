@@ -137,6 +137,7 @@ void Executor::run_eager(const Instruction& instruction) {
 
 size_t Executor::run_segment(const PlannedBlock& block, size_t start) {
   BoundSegment& bound = find_segment(block, start);
+  bound.segment->hand_over_inputs(variables_);
   bound.session->run(segment_inputs_, segment_outputs_, workspace);
   segment_inputs_.clear();
   bound.segment->store_outputs(segment_outputs_, variables_);

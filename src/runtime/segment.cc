@@ -120,6 +120,10 @@ bool Segment::gather_inputs(std::span<const Datum> variables, std::vector<Tensor
   return true;
 }
 
+void Segment::hand_over_inputs(std::span<Datum> variables) const {
+  for (const VariableId variable : dying_) variables[variable].data.tensor = {};
+}
+
 void Segment::store_outputs(std::vector<Tensor>& outputs, std::span<Datum> variables) const {
   auto next = outputs.begin();
   for (const Crossing& output : outputs_) {

@@ -41,6 +41,9 @@ class Segment {
   bool gather_inputs(std::span<const Datum> variables, std::vector<Tensor>& inputs,
                      Shape& source_values) const;
 
+  // Lets go of the gathered tensors that nothing later reads, so that the backend may overwrite them.
+  void hand_over_inputs(std::span<Datum> variables) const;
+
   // Moves the graph's outputs into their variables, and drops the variables that are finished with.
   void store_outputs(std::vector<Tensor>& outputs, std::span<Datum> variables) const;
 

@@ -135,17 +135,36 @@ class CpuSession final : public Session {
   }
 
   Buffer output_buffer(size_t output, std::span<const Tensor> inputs, const std::vector<Tensor>& earlier,
-                       Workspace& workspace) const {
+                       Workspace& workspace) {
     const int index = schedule_.output_slots[output];
     const Schedule::Slot& slot = schedule_.slots[index];
     if (slot.constant.defined()) return slot.constant.buffer();
     if (const auto* input = slot.value.node().as<core::Input>()) return inputs[input->position].buffer();
     const size_t first = std::ranges::find(schedule_.output_slots, index) - schedule_.output_slots.begin();
-    return first < output ? earlier[first].buffer() : workspace.pool.take(places_[index].bytes);
+    if (first < output) return earlier[first].buffer();
+    if (!schedule_.steps[slot.producer].step->works_in_place)
+      return workspace.pool.take(places_[index].bytes);
+    Buffer buffer = spare_input(slot, inputs);
+    if (!buffer) buffer = workspace.pool.take(places_[index].bytes);
+    last_results_[index] = buffer;
+    return buffer;
+  }
+
+  // The memory of the step's first input, if that is its own last result and nothing else reads or holds it.
+  // A loop that fills an array then does not copy it on every turn.
+  Buffer spare_input(const Schedule::Slot& slot, std::span<const Tensor> inputs) {
+    const Schedule::Entry& entry = schedule_.steps[slot.producer];
+    const Schedule::Slot& source = schedule_.slots[entry.inputs[0]];
+    const auto* input = source.value.node().as<core::Input>();
+    if (input == nullptr || source.readers.size() > 1 || source.is_output) return {};
+    const Tensor& tensor = inputs[input->position];
+    const bool spare = tensor.is_sole_owner() && last_results_[entry.outputs[0]].lock() == tensor.buffer();
+    return spare ? tensor.buffer() : Buffer();
   }
 
   const Schedule& schedule_;
   std::vector<std::pair<int, size_t>> input_slots_;
+  std::map<int, std::weak_ptr<std::byte>> last_results_;  // By slot, of the steps that work in place.
   const Extents* bound_to_ = nullptr;
 
   std::vector<StepShapes> shapes_;

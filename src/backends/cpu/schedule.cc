@@ -48,8 +48,8 @@ class Fusion {
     if (const auto members = expressions_.find(&node); members != expressions_.end()) {
       return map_step(kernels, {members->second.rbegin(), members->second.rend()});
     }
-    for (const auto make :
-         {batched_product_step, recurrent_step, movement_step, sampling_step, reduction_step}) {
+    for (const auto make : {batched_product_step, double_product_step, recurrent_step, movement_step,
+                            indexing_step, sampling_step, reduction_step}) {
       if (StepPtr step = make(kernels, node)) return step;
     }
     return fallback_step(kernels, node);
@@ -90,7 +90,6 @@ class Fusion {
         root != nullptr && expressions_[root].size() < kMaxMapMembers &&
         same(node.outputs[0].shape, root->outputs[0].shape) &&
         std::ranges::all_of(readers, [&](const Node* reader) { return root_of(reader) == root; });
-    if (!joins && node.outputs[0].dtype != DType::kFloat32) return;
     roots_[&node] = joins ? root : &node;
     expressions_[roots_[&node]].push_back(&node);
   }

@@ -127,7 +127,14 @@ bool apply(ScalarOp op, const Block<double>& block) {
   }
 }
 
+// std::abs guards against overflow, at ten times the cost.
+double magnitude(Complex x) {
+  const double square = x.real() * x.real() + x.imag() * x.imag();
+  return std::isnormal(square) ? std::sqrt(square) : std::abs(x);
+}
+
 bool apply(ScalarOp op, const Block<Complex>& block) {
+  if (op == ScalarOp::kAbs) return block.apply(magnitude);
   if (op == ScalarOp::kReal) return block.apply([](Complex x) { return x.real(); });
   if (op == ScalarOp::kImag) return block.apply([](Complex x) { return x.imag(); });
   if (op == ScalarOp::kComplex)

@@ -85,6 +85,44 @@ TEST(CpuMap, FusesBroadcastsViewsMasksAndCasts) {
   });
 }
 
+DType random_type(Random& random) {
+  using enum DType;
+  return random.pick({kBool, kUInt8, kInt16, kInt32, kInt32, kInt64, kInt64, kFloat32, kFloat64, kFloat64});
+}
+
+// Small numbers with ties and zeros; the floats may hold NaN and infinities too.
+Value typed_input(Sketch& sketch, const Shape& shape, DType dtype) {
+  if (is_float(dtype)) return cast(sketch.coarse_input(shape, sketch.choices.one_in(2)), dtype);
+  return sketch.input(sketch.data.floats(shape, 4).converted(DType::kInt8).converted(dtype));
+}
+
+TEST(CpuMap, WorksInEveryType) {
+  expect_on_random_graphs(150, kExact, [](Sketch& sketch) {
+    using enum ScalarOp;
+    Random& random = sketch.choices;
+    const DType dtype = random_type(random);
+    Shape shape = random_shape(sketch, random.between(1, 3));
+    const Value a = typed_input(sketch, shape, dtype);
+    shape[random.between(0, a.rank() - 1)] = 1;
+    const Value b = flip(typed_input(sketch, shape, dtype), -1);
+    const Value mask = map(random.pick({kEqual, kLess, kLessEqual}), {a, b});
+    Values results{mask, where(mask, a, b), cast(a, random_type(random)), cast(a, DType::kFloat16),
+                   map(random.pick({kAdd, kSubtract, kMultiply, kMin, kMax}), {a, b})};
+    if (!is_float(dtype)) results.push_back(map(random.pick({kAnd, kOr, kXor}), {~a, b}));
+    if (dtype != DType::kBool) results.push_back(abs(a) - -b);
+    if (is_integer(dtype))
+      results.push_back(map(random.pick({kDivide, kFloorDivide, kRemainder}), {a, b | 1}));
+    return results;
+  });
+}
+
+TEST(CpuMap, FunctionsOfDoubles) {
+  expect_on_random_graphs(10, 0x1p-50, [](Sketch& sketch) {
+    const Value x = typed_input(sketch, random_shape(sketch, 2), DType::kFloat64);
+    return Values{exp(x), tanh(x * 200), x / 3};
+  });
+}
+
 TEST(CpuMap, SharesLargeTensorsBetweenThreads) {
   expect_on_random_graphs(4, kExact, [](Sketch& sketch) {
     const Value x = sketch.coarse_input({3, sketch.data.between(20, 30), sketch.data.pick({300, 600})}, true);
@@ -152,6 +190,73 @@ TEST(CpuMovement, SurvivesThePassesOnAnyChainOfViews) {
   });
 }
 
+TEST(CpuMovement, TransposesLargeAndSmallPlanesOfEveryType) {
+  expect_on_random_graphs(60, kExact, [](Sketch& sketch) {
+    Shape shape{sketch.data.between(2, 9), 0, 0, 0};
+    for (int64_t& extent : std::span(shape).subspan(1))
+      extent = sketch.data.pick({2, 3, 4, 7, 8, 16, 19, 35});
+    Value x = sketch.input(sketch.data.floats(shape, 100).converted(random_type(sketch.choices)));
+    for (int turn = 0; turn < 2; ++turn)
+      x = move_axis(x, sketch.choices.between(0, 3), sketch.choices.between(0, 3));
+    return Values{x};
+  });
+}
+
+TEST(CpuMovement, ShufflesPixelsInOneCopy) {
+  const auto draw = [](Sketch& sketch) {
+    const Value x =
+        channels_last(sketch.input({sketch.data.between(1, 3), 12, 5, sketch.data.between(2, 9)}));
+    const Value blocks = transpose(reshape(x, {x.dim(0), x.dim(1), x.dim(2), 3, 2, 2}), {0, 1, 4, 2, 5, 3});
+    return Values{channels_first(reshape(blocks, {x.dim(0), x.dim(1) * 2, x.dim(2) * 2, 3}))};
+  };
+  EXPECT_THAT(expect_as_reference(draw, kExact).steps, testing::ElementsAre("copy"));
+}
+
+TEST(CpuIndexing, GathersAndScattersEveryType) {
+  expect_on_random_graphs(60, kExact, [](Sketch& sketch) {
+    using enum Combine;
+    Random& random = sketch.choices;
+    const DType dtype = random_type(random);
+    Shape shape = random_shape(sketch, random.between(1, 3), false);
+    const Value x = typed_input(sketch, shape, dtype);
+    shape[0] = sketch.data.between(0, 6);
+    const Value rows = iota(sketch.input({shape[0]}).dim(0)) * 7 % x.dim(0);
+    const Value target = random.one_in(2) ? x : full(x.shape(), 1, dtype);
+    return Values{gather(x, rows), scatter(target, rows, typed_input(sketch, shape, dtype),
+                                           random.pick({kReplace, kSum, kProduct, kMax, kMin}))};
+  });
+}
+
+TEST(CpuProduct, OfDoubles) {
+  expect_on_random_graphs(20, kExact, [](Sketch& sketch) {
+    const auto doubles = [&](const Shape& shape) {
+      return cast(sketch.coarse_input(shape, false), DType::kFloat64);
+    };
+    const int64_t depth = sketch.data.pick({0, 1, 5, 9, 20});
+    const int64_t columns = sketch.data.pick({1, 7, 32, 33, 70});
+    const bool turned = sketch.choices.one_in(2);
+    const Value a = doubles({2, sketch.data.between(1, 9), depth});
+    const Value b =
+        doubles({sketch.choices.between(1, 2), turned ? columns : depth, turned ? depth : columns});
+    return Values{matmul(a, b, false, turned)};
+  });
+}
+
+TEST(CpuReduction, ReducesAndScansEveryType) {
+  expect_on_random_graphs(80, kExact, [](Sketch& sketch) {
+    using enum Combine;
+    Random& random = sketch.choices;
+    const Value x = typed_input(sketch, random_shape(sketch, 3, false), random_type(random));
+    const Combine combine = random.pick({kSum, kProduct, kMax, kMin});
+    // Products of floats are exact only if their factors are powers of two.
+    const Value terms =
+        combine == kProduct && is_float(x.dtype()) ? where(x < 0, -1, full({}, 1, x.dtype())) : x;
+    const int64_t axis = random.between(0, 2);
+    return Values{reduce(terms, combine, {axis, random.between(0, 2)}), scan(terms, combine, axis),
+                  arg_reduce(x, axis, random.one_in(2))};
+  });
+}
+
 TEST(CpuReduction, OverAnyAxes) {
   expect_on_random_graphs(80, kFewRoundings, [](Sketch& sketch) {
     Random& random = sketch.choices;
@@ -189,6 +294,31 @@ TEST(CpuReduction, SharesLargeTensorsBetweenThreads) {
                   softmax(x, 1),          softmax(x, 2),
                   arg_reduce(x, 1, true), layer_norm(x, {}, {}, 1e-5)};
   });
+}
+
+TEST(CpuSession, ChangesItsLastResultInPlaceUnlessAnotherHoldsIt) {
+  Symbols symbols;
+  const Tensor start = Tensor::of<float>({0, 5});
+  const Value x = make_input(symbols, 0, start);
+  const Value step = make_input(symbols, 1, Tensor::of<float>({1}));
+  const auto executable = cpu::compile({update(x, {{0, 1}}, step)});
+  const auto session = executable->start();
+  Workspace workspace;
+  session->bind(Extents(), workspace);
+  const auto run = [&](Tensor array, float number) {
+    const std::array inputs{std::move(array), Tensor::of<float>({number})};
+    std::vector<Tensor> outputs;
+    session->run(inputs, outputs, workspace);
+    return outputs[0];
+  };
+  const Tensor held = run(start, 1);
+  Tensor spare = run(held, 2);
+  const std::byte* place = spare.bytes();
+  const Tensor last = run(std::move(spare), 3);
+  EXPECT_THAT(start.to_vector<float>(), testing::ElementsAre(0, 5));
+  EXPECT_THAT(held.to_vector<float>(), testing::ElementsAre(1, 5));
+  EXPECT_THAT(last.to_vector<float>(), testing::ElementsAre(3, 5));
+  EXPECT_EQ(last.bytes(), place);
 }
 
 TEST(CpuSession, ReadsTheExtentsOfItsLatestBind) {
@@ -261,6 +391,15 @@ TEST(VectorMath, IsWithinItsBoundRelativeToTheLargerOfTheValueAndOne) {
       ScalarOp::kGelu, [](double x) { return x * std::erfc(-x / std::sqrt(2.)) / 2; }, kBound, 1);
   expect_accurate(
       ScalarOp::kLog, [](double x) { return std::log(x); }, kBound, 1);
+}
+
+TEST(VectorMath, HighwaysFunctionsHoldOutsideTheirRangesToo) {
+  constexpr double kBound = 5e-7;  // Four units in the last place.
+  expect_accurate(ScalarOp::kExpm1, ::expm1, kBound, 1);
+  expect_accurate(ScalarOp::kLog1p, ::log1p, kBound, 1);
+  expect_accurate(ScalarOp::kSin, sin, kBound, 1);
+  expect_accurate(ScalarOp::kCos, cos, kBound, 1);
+  expect_accurate(ScalarOp::kAtan, atan, kBound, 1);
 }
 
 TEST(VectorMath, ExpAndTanhAreWithinTheirBoundRelativeToTheValue) {

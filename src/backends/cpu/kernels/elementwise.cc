@@ -29,7 +29,7 @@ Vec logarithm(Vec x) {
                         hn::IfThenElse(hn::Eq(x, zero()), hn::Neg(infinity), hn::NaN(Tag())));
 }
 
-void map(VectorOp op, const float* a, const float* b, const float* c, float* out, int64_t count) {
+void map(VectorOp op, const float* a, const float* b, const float* /*c*/, float* out, int64_t count) {
   const auto unary = [=](const auto& function) {
     for_each_vector(
         count, [=](int64_t i, int64_t lanes)
@@ -43,7 +43,6 @@ void map(VectorOp op, const float* a, const float* b, const float* c, float* out
   };
   switch (op) {
     // clang-format off
-    case VectorOp::kCopy: return unary([](Vec x) { return x; });
     case VectorOp::kNegate: return unary([](Vec x) { return hn::Neg(x); });
     case VectorOp::kAbs: return unary([](Vec x) { return hn::Abs(x); });
     case VectorOp::kFloor: return unary([](Vec x) { return hn::Floor(x); });
@@ -59,7 +58,6 @@ void map(VectorOp op, const float* a, const float* b, const float* c, float* out
     case VectorOp::kSigmoid: return unary([](Vec x) { return sigmoid(x); });
     case VectorOp::kHardSwish: return unary([](Vec x) { return hard_swish(x); });
     case VectorOp::kGelu: return unary([](Vec x) { return gelu(x); });
-    case VectorOp::kNot: return unary([](Vec x) { return splat(1) - x; });
     case VectorOp::kAdd: return binary([](Vec x, Vec y) { return x + y; });
     case VectorOp::kSubtract: return binary([](Vec x, Vec y) { return x - y; });
     case VectorOp::kMultiply: return binary([](Vec x, Vec y) { return x * y; });
@@ -67,16 +65,8 @@ void map(VectorOp op, const float* a, const float* b, const float* c, float* out
     case VectorOp::kMin: return binary([](Vec x, Vec y) { return minimum(x, y); });
     case VectorOp::kMax: return binary([](Vec x, Vec y) { return maximum(x, y); });
     case VectorOp::kLeaky: return binary([](Vec x, Vec y) { return leaky(x, y); });
-    case VectorOp::kEqual: return binary([](Vec x, Vec y) { return truth(hn::Eq(x, y)); });
-    case VectorOp::kLess: return binary([](Vec x, Vec y) { return truth(hn::Lt(x, y)); });
-    case VectorOp::kLessEqual: return binary([](Vec x, Vec y) { return truth(hn::Le(x, y)); });
-    // clang-format on
-    case VectorOp::kSelect:
-      return for_each_vector(
-          count, [=](int64_t i, int64_t lanes) __attribute__((always_inline)) {
-            store(hn::IfThenElse(hn::Eq(load(a + i, lanes), zero()), load(c + i, lanes), load(b + i, lanes)),
-                  out + i, lanes);
-          });
+    default: return;
+      // clang-format on
   }
 }
 

@@ -124,10 +124,8 @@ struct WinogradOutput {
   int64_t first_channel;
 };
 
-// The functions of the elementwise interpreter. A comparison gives 0 or 1, which is also what a condition
-// holds.
+// The functions of the elementwise interpreter, as in graph/scalar_op.h.
 enum class VectorOp : uint8_t {
-  kCopy,
   kNegate,
   kAbs,
   kFloor,
@@ -143,7 +141,6 @@ enum class VectorOp : uint8_t {
   kSigmoid,
   kHardSwish,
   kGelu,
-  kNot,
   kAdd,
   kSubtract,
   kMultiply,
@@ -151,10 +148,41 @@ enum class VectorOp : uint8_t {
   kMin,
   kMax,
   kLeaky,
+  // Kernels::map ends here. The rest have only a MapLoop.
+  kExpm1,
+  kLog1p,
+  kSin,
+  kCos,
+  kAtan,
+  kPow,
+  kFloorDivide,
+  kRemainder,
+  kNot,
+  kAnd,
+  kOr,
+  kXor,
   kEqual,
   kLess,
   kLessEqual,
   kSelect,
+};
+
+// The types that have loops of their own. A bool is a byte, and any but 0 is true.
+enum class Element : uint8_t { kBool, kUInt8, kInt32, kInt64, kFloat, kDouble };
+
+// One function of each element. Unused operands may be anything, and `out` may be an operand of its type.
+// Returns false if an integer was to be divided by zero.
+using MapLoop = bool (*)(const void* a, const void* b, const void* c, void* out, int64_t count);
+
+inline constexpr int64_t kDoublePanel = 32;
+
+// to[i * to_row + j] = from[i * from_row + j * from_step], on elements of 1, 2, 4, 8 or 16 bytes.
+struct PlaneCopy {
+  const void* from;
+  int64_t from_row, from_step;
+  void* to;
+  int64_t to_row;
+  int64_t rows, columns, element_size;
 };
 
 enum class Reduction : uint8_t { kSum, kMax, kMin };
@@ -213,6 +241,12 @@ struct Kernels {
 
   // Unused operands may be anything. `out` may be an operand.
   void (*map)(VectorOp op, const float* a, const float* b, const float* c, float* out, int64_t count);
+  // For the types and functions that `map` lacks; null if there is none. `type` is that of the last operand.
+  MapLoop (*map_loop)(VectorOp op, Element type);
+  MapLoop (*cast_loop)(Element from, Element to);
+  // out[j] = the first row of x[rows, columns] that holds the extreme of column j, or a NaN. Not for bool.
+  void (*find_extremes)(Element type, bool largest, const void* x, int64_t stride, int64_t rows,
+                        int64_t columns, int64_t* out);
 
   // Reduces x[rows, columns] to out[columns], times `scale`. There is at least one row, and NaN wins.
   void (*reduce_columns)(Reduction reduction, const float* x, int64_t stride, int64_t rows, int64_t columns,
@@ -234,6 +268,13 @@ struct Kernels {
   // out[j * out_stride + i] = x[i * stride + j]
   void (*transpose)(const float* x, int64_t stride, int64_t rows, int64_t columns, float* out,
                     int64_t out_stride);
+  void (*transpose_doubles)(const double* x, int64_t stride, int64_t rows, int64_t columns, double* out,
+                            int64_t out_stride);
+  void (*copy_plane)(const PlaneCopy& copy);
+
+  // c[rows, columns] = a[rows, depth] times the first columns of panel[depth, kDoublePanel]
+  void (*multiply_doubles)(const double* a, int64_t rows, int64_t depth, const double* panel, int64_t columns,
+                           double* c, int64_t c_stride);
 
   // out[i] = sum of weights[t] * rows[t][i]
   void (*blend_rows)(const float* const* rows, const float* weights, int taps, int64_t count, float* out);

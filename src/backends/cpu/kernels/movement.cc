@@ -4,29 +4,57 @@
 namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
 
-OARLOCK_INLINE void transpose_one_by_one(const float* x, int64_t stride, int64_t rows, int64_t columns,
-                                         float* out, int64_t out_stride) {
+template <class T>
+OARLOCK_INLINE void transpose_one_by_one(const T* x, int64_t stride, int64_t rows, int64_t columns, T* out,
+                                         int64_t out_stride) {
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; ++j)
-      __builtin_memcpy(out + j * out_stride + i, x + i * stride + j, sizeof(float));
+      __builtin_memcpy(out + j * out_stride + i, x + i * stride + j, sizeof(T));
   }
 }
 
-OARLOCK_INLINE void transpose_4x4(const float* x, int64_t stride, float* out, int64_t out_stride) {
+// A square with a vector for each row. Parting even from odd elements log2(side) times transposes it.
+template <class T, int kSide>
+OARLOCK_INLINE void transpose_square(const T* x, int64_t stride, T* out, int64_t out_stride) {
 #if HWY_TARGET == HWY_SCALAR
-  transpose_one_by_one(x, stride, 4, 4, out, out_stride);
+  transpose_one_by_one(x, stride, kSide, kSide, out, out_stride);
 #else
-  const hn::FixedTag<float, 4> four;
-  const auto row = [&](int i) { return hn::LoadU(four, x + i * stride); };
-  const auto low_even = hn::InterleaveLower(four, row(0), row(2));
-  const auto high_even = hn::InterleaveUpper(four, row(0), row(2));
-  const auto low_odd = hn::InterleaveLower(four, row(1), row(3));
-  const auto high_odd = hn::InterleaveUpper(four, row(1), row(3));
-  hn::StoreU(hn::InterleaveLower(four, low_even, low_odd), four, out);
-  hn::StoreU(hn::InterleaveUpper(four, low_even, low_odd), four, out + out_stride);
-  hn::StoreU(hn::InterleaveLower(four, high_even, high_odd), four, out + 2 * out_stride);
-  hn::StoreU(hn::InterleaveUpper(four, high_even, high_odd), four, out + 3 * out_stride);
+  const hn::FixedTag<T, kSide> tag;
+  hn::Vec<decltype(tag)> lines[kSide];
+  OARLOCK_UNROLL for (int i = 0; i < kSide; ++i, advance(x, stride)) lines[i] = hn::LoadU(tag, x);
+  OARLOCK_UNROLL for (int round = 1; round < kSide; round *= 2) {
+    hn::Vec<decltype(tag)> parted[kSide];
+    OARLOCK_UNROLL for (int i = 0; i < kSide; i += 2) {
+      parted[i / 2] = hn::ConcatEven(tag, lines[i + 1], lines[i]);
+      parted[(i + kSide) / 2] = hn::ConcatOdd(tag, lines[i + 1], lines[i]);
+    }
+    OARLOCK_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = parted[i];
+  }
+  OARLOCK_UNROLL for (int i = 0; i < kSide; ++i, advance(out, out_stride)) hn::StoreU(lines[i], tag, out);
 #endif
+}
+
+// In the largest squares that fit. The last of a row or column overlaps the one before it.
+template <class T, int kSide = HWY_LANES(T)>
+void transpose_in_squares(const T* x, int64_t stride, int64_t rows, int64_t columns, T* out,
+                          int64_t out_stride) {
+  if constexpr (kSide * sizeof(T) < 16) {
+    transpose_one_by_one(x, stride, rows, columns, out, out_stride);
+  } else if (rows < kSide || columns < kSide) {
+    transpose_in_squares<T, kSide / 2>(x, stride, rows, columns, out, out_stride);
+  } else {
+    // A band fills whole cache lines of the output.
+    constexpr int64_t kBand = 64 / sizeof(T);
+    for (int64_t band = 0; band < rows; band += kBand) {
+      for (int64_t column = 0; column < columns; column += kSide) {
+        for (int64_t row = band; row < lesser(band + kBand, rows); row += kSide) {
+          const int64_t i = lesser(row, rows - kSide);
+          const int64_t j = lesser(column, columns - kSide);
+          transpose_square<T, kSide>(x + i * stride + j, stride, out + j * out_stride + i, out_stride);
+        }
+      }
+    }
+  }
 }
 
 // Two or three planes into pixels, or the reverse. Returns how many pixels it did.
@@ -68,21 +96,7 @@ void transpose(const float* x, int64_t stride, int64_t rows, int64_t columns, fl
     const int64_t done = deinterleave(x, columns, rows, out, out_stride);
     return transpose_one_by_one(x + done * columns, stride, rows - done, columns, out + done, out_stride);
   }
-  // A band of 16 rows fills whole cache lines of the output.
-  constexpr int64_t kBand = 16;
-  const int64_t whole_rows = rows / 4 * 4;
-  const int64_t whole_columns = columns / 4 * 4;
-  for (int64_t band = 0; band < whole_rows; band += kBand) {
-    const int64_t end = lesser(band + kBand, whole_rows);
-    for (int64_t j = 0; j < whole_columns; j += 4) {
-      for (int64_t i = band; i < end; i += 4)
-        transpose_4x4(x + i * stride + j, stride, out + j * out_stride + i, out_stride);
-    }
-  }
-  transpose_one_by_one(x + whole_columns, stride, whole_rows, columns - whole_columns,
-                       out + whole_columns * out_stride, out_stride);
-  transpose_one_by_one(x + whole_rows * stride, stride, rows - whole_rows, columns, out + whole_rows,
-                       out_stride);
+  transpose_in_squares(x, stride, rows, columns, out, out_stride);
 }
 
 void blend_rows(const float* const* rows, const float* weights, int taps, int64_t count, float* out) {
@@ -121,6 +135,7 @@ void blend_pixels(const float* x, const int64_t* offsets, const float* weights, 
 
 void add_movement(Kernels& kernels) {
   kernels.transpose = transpose;
+  kernels.transpose_doubles = transpose_in_squares<double>;
   kernels.blend_rows = blend_rows;
   kernels.blend_pixels = blend_pixels;
 }

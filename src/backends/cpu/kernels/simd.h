@@ -33,6 +33,7 @@ void add_winograd(Kernels& kernels);
 void add_elementwise(Kernels& kernels);
 void add_reductions(Kernels& kernels);
 void add_movement(Kernels& kernels);
+void add_any_type(Kernels& kernels);
 
 OARLOCK_INLINE int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 OARLOCK_INLINE int64_t whole_vectors(int64_t count) { return (count + kLanes - 1) / kLanes * kLanes; }

@@ -12,6 +12,7 @@ void fill_table(Kernels& kernels) {
   add_elementwise(kernels);
   add_reductions(kernels);
   add_movement(kernels);
+  add_any_type(kernels);
 }
 
 }  // namespace oarlock::cpu::OARLOCK_ISA

@@ -1,7 +1,8 @@
 // A fused elementwise expression, interpreted over blocks small enough that every intermediate stays in L1.
-#include <cstring>
+#include <numeric>
 
-#include "backends/cpu/steps/steps.h"
+#include "backends/cpu/isa.h"
+#include "backends/cpu/steps/elements.h"
 #include "base/strided_copy.h"
 
 namespace oarlock::cpu {
@@ -18,35 +19,60 @@ std::optional<VectorOp> vector_op(ScalarOp op) {
     OARLOCK_SAME(kNegate) OARLOCK_SAME(kAbs) OARLOCK_SAME(kFloor) OARLOCK_SAME(kCeil) OARLOCK_SAME(kTrunc)
     OARLOCK_SAME(kRoundEven) OARLOCK_SAME(kRoundAway) OARLOCK_SAME(kSqrt) OARLOCK_SAME(kExp) OARLOCK_SAME(kLog)
     OARLOCK_SAME(kTanh) OARLOCK_SAME(kErf) OARLOCK_SAME(kSigmoid) OARLOCK_SAME(kHardSwish) OARLOCK_SAME(kGelu)
-    OARLOCK_SAME(kNot) OARLOCK_SAME(kAdd) OARLOCK_SAME(kSubtract) OARLOCK_SAME(kMultiply) OARLOCK_SAME(kDivide)
-    OARLOCK_SAME(kMin) OARLOCK_SAME(kMax) OARLOCK_SAME(kLeaky) OARLOCK_SAME(kEqual) OARLOCK_SAME(kLess)
-    OARLOCK_SAME(kLessEqual) OARLOCK_SAME(kSelect)
-    case ScalarOp::kCast: return VectorOp::kCopy;
-    case ScalarOp::kAnd: return VectorOp::kMin;
-    case ScalarOp::kOr: return VectorOp::kMax;
+    OARLOCK_SAME(kAdd) OARLOCK_SAME(kSubtract) OARLOCK_SAME(kMultiply) OARLOCK_SAME(kDivide) OARLOCK_SAME(kMin)
+    OARLOCK_SAME(kMax) OARLOCK_SAME(kLeaky) OARLOCK_SAME(kExpm1) OARLOCK_SAME(kLog1p) OARLOCK_SAME(kSin)
+    OARLOCK_SAME(kCos) OARLOCK_SAME(kAtan) OARLOCK_SAME(kPow) OARLOCK_SAME(kFloorDivide) OARLOCK_SAME(kRemainder)
+    OARLOCK_SAME(kNot) OARLOCK_SAME(kAnd) OARLOCK_SAME(kOr) OARLOCK_SAME(kXor) OARLOCK_SAME(kEqual)
+    OARLOCK_SAME(kLess) OARLOCK_SAME(kLessEqual) OARLOCK_SAME(kSelect)
     default: return std::nullopt;
-      // clang-format on
+    // clang-format on
 #undef OARLOCK_SAME
   }
 }
 
-// Whether `value` is a slice or a broadcast that costs nothing to read in place.
-bool is_cheap_view(const Value& value) {
-  const auto* view = value.node().as<core::Strided>();
-  if (view == nullptr || value.dtype() != DType::kFloat32 || only_reshapes(value.node())) return false;
-  int last_source = -1;
-  for (const core::Strided::Axis& axis : view->axes) {
-    if (axis.source == core::Strided::kRepeat) continue;
-    if (axis.source <= last_source) return false;
-    last_source = axis.source;
-  }
-  return true;
-}
-
 // Register i holds operand i, and then the result of each instruction in turn.
 struct Instruction {
-  VectorOp op;
-  std::array<size_t, 3> registers;
+  DType from, to;  // Of the last operand, and of the result.
+  std::optional<VectorOp> op;
+  MapLoop loop = nullptr;
+  std::array<size_t, 3> registers{};
+
+  static std::optional<Instruction> of(const Kernels& kernels, const Node& node) {
+    const ScalarOp op = node.as<core::Map>()->op;
+    Instruction result{node.inputs.back().dtype(), node.outputs[0].dtype, vector_op(op)};
+    const std::optional<Element> from = element_of(result.from);
+    const std::optional<Element> to = element_of(result.to);
+    if (op == ScalarOp::kCast) {
+      if (from && to) result.loop = kernels.cast_loop(*from, *to);
+      return result;
+    }
+    if (!result.op || !from) return std::nullopt;
+    if (from == Element::kFloat && result.op <= VectorOp::kLeaky) return result;
+    result.loop = kernels.map_loop(*result.op, *from);
+    return result.loop != nullptr ? std::optional(result) : std::nullopt;
+  }
+
+  bool may_fail() const {
+    return is_integer(to) &&
+           (op == VectorOp::kDivide || op == VectorOp::kFloorDivide || op == VectorOp::kRemainder);
+  }
+
+  void run(const Kernels& kernels, const void* a, const void* b, const void* c, void* out,
+           int64_t count) const {
+    if (loop != nullptr) {
+      if (!loop(a, b, c, out, count)) fail("an integer is divided by zero");
+    } else if (op) {
+      kernels.map(*op, static_cast<const float*>(a), static_cast<const float*>(b), nullptr,
+                  static_cast<float*>(out), count);
+    } else {
+      convert_elements(a, from, out, to, count);
+    }
+  }
+};
+
+struct Expression {
+  std::vector<Instruction> instructions;
+  Shape sizes;  // Of one element of each register.
 };
 
 // The expression over [outer..., rows, columns]. A block is a piece of one row, or several whole rows.
@@ -58,13 +84,8 @@ class Sweep {
     int64_t count = 0;
   };
 
-  Sweep(const Kernels& kernels, const std::vector<Instruction>& program, std::vector<DType> dtypes,
-        Shape shape, std::vector<Shape> strides)
-      : kernels_(kernels),
-        program_(program),
-        dtypes_(std::move(dtypes)),
-        shape_(std::move(shape)),
-        strides_(std::move(strides)) {
+  Sweep(const Kernels& kernels, const Expression& expression, Shape shape, std::vector<Shape> strides)
+      : kernels_(kernels), expression_(expression), shape_(std::move(shape)), strides_(std::move(strides)) {
     merge_axes(shape_, strides_);
     if (shape_.size() == 1) {
       shape_.insert(shape_.begin(), 1);
@@ -78,12 +99,15 @@ class Sweep {
   }
 
   int64_t blocks() const { return element_count(shape_) / rows_ / columns_ * row_blocks_ * pieces_; }
-  int64_t scratch() const { return std::ssize(dtypes_) * kBlock + std::ssize(program_) * kBlock; }
+  int64_t scratch() const {
+    return std::reduce(expression_.sizes.begin(), expression_.sizes.end()) * kBlock / int64_t{sizeof(float)};
+  }
 
-  void run(std::span<const std::byte* const> operands, float* output, Interval blocks, float* scratch,
+  void run(std::span<const std::byte* const> operands, void* output, Interval blocks, float* scratch,
            std::span<Filled> filled) const {
     const auto outer = std::span(shape_).first(shape_.size() - 2);
-    std::array<const float*, kMaxMapOperands + kMaxMapMembers> registers{};
+    const Shape& sizes = expression_.sizes;
+    std::array<const void*, kMaxMapOperands + kMaxMapMembers> registers{};
     std::array<int64_t, kMaxMapOperands> plane_offsets{};
     int64_t piece = blocks.begin % pieces_;
     int64_t row = blocks.begin / pieces_ % row_blocks_ * block_rows_;
@@ -92,20 +116,23 @@ class Sweep {
       const int64_t rows = std::min(block_rows_, rows_ - row);
       const int64_t column = piece * kBlock;
       const int64_t columns = std::min(kBlock, columns_ - column);
-      for (size_t i = 0; i < operands.size(); ++i) {
+      auto* buffer = reinterpret_cast<std::byte*>(scratch);
+      for (size_t i = 0; i < operands.size(); buffer += sizes[i++] * kBlock) {
         const Shape& strides = strides_[i];
         if (block == blocks.begin || row + column == 0)
           plane_offsets[i] = strided_offset(plane, outer, strides.data());
         const int64_t offset = plane_offsets[i] + row * strides[outer.size()] + column * strides.back();
-        registers[i] = fetch(i, operands[i], offset, rows, columns, scratch + i * kBlock, filled[i]);
+        registers[i] = fetch(i, operands[i] + offset * sizes[i], rows, columns, buffer, filled[i]);
       }
       size_t next = operands.size();
-      for (const Instruction& instruction : program_) {
-        float* result = &instruction == &program_.back() ? output + (plane * rows_ + row) * columns_ + column
-                                                         : scratch + next * kBlock;
+      for (const Instruction& instruction : expression_.instructions) {
+        if (next + 1 == sizes.size())
+          buffer =
+              static_cast<std::byte*>(output) + ((plane * rows_ + row) * columns_ + column) * sizes[next];
         const auto& [a, b, c] = instruction.registers;
-        kernels_.map(instruction.op, registers[a], registers[b], registers[c], result, rows * columns);
-        registers[next++] = result;
+        instruction.run(kernels_, registers[a], registers[b], registers[c], buffer, rows * columns);
+        registers[next] = buffer;
+        if (next + 1 < sizes.size()) buffer += sizes[next++] * kBlock;
       }
       if (++piece < pieces_) continue;
       piece = 0;
@@ -115,40 +142,21 @@ class Sweep {
   }
 
  private:
-  // The operand's elements for a block: in place if they are contiguous floats, otherwise gathered in
-  // `buffer`.
-  const float* fetch(size_t operand, const std::byte* base, int64_t offset, int64_t rows, int64_t columns,
-                     float* buffer, Filled& filled) const {
-    const DType dtype = dtypes_[operand];
+  // The operand's elements for a block: in place if they are contiguous, otherwise gathered in `buffer`.
+  const std::byte* fetch(size_t operand, const std::byte* source, int64_t rows, int64_t columns,
+                         std::byte* buffer, Filled& filled) const {
     const int64_t row_stride = strides_[operand][shape_.size() - 2];
     const int64_t stride = strides_[operand].back();
-    const bool floats = dtype == DType::kFloat32;
-    const int64_t size = floats ? sizeof(float) : size_of(dtype);
-    const std::byte* source = base + offset * size;
-    if (floats && stride == 1 && (rows == 1 || row_stride == columns))
-      return reinterpret_cast<const float*>(source);
+    if ((stride == 1 || columns == 1) && (rows == 1 || row_stride == columns)) return source;
     if (filled.source == source && filled.count >= rows * columns) return buffer;
     filled = {source, rows * columns};
-    for (float* to = buffer; to < buffer + rows * columns; to += columns, source += row_stride * size) {
-      const auto* from = reinterpret_cast<const float*>(source);
-      if (!floats) {
-        convert_elements(source, dtype, to, DType::kFloat32, stride == 0 ? 1 : columns);
-        from = to;
-      }
-      if (stride == 0) {
-        std::fill_n(to, columns, float{*from});
-      } else if (floats && stride == 1) {
-        std::memcpy(to, from, columns * sizeof(float));
-      } else if (floats) {
-        for (int64_t j = 0; j < columns; ++j) to[j] = from[j * stride];
-      }
-    }
+    kernels_.copy_plane(
+        {source, row_stride, stride, buffer, columns, rows, columns, expression_.sizes[operand]});
     return buffer;
   }
 
   const Kernels& kernels_;
-  const std::vector<Instruction>& program_;
-  std::vector<DType> dtypes_;
+  const Expression& expression_;
   Shape shape_;
   std::vector<Shape> strides_;
   int64_t rows_, columns_, block_rows_, pieces_, row_blocks_;
@@ -173,16 +181,19 @@ class MapStep final : public Step {
           continue;
         operands_.emplace_back(input, is_cheap_view(input));
         inputs.push_back(operands_.back().source);
-        dtypes_.push_back(input.dtype());
+        expression_.sizes.push_back(size_of(input.dtype()));
         std::ranges::copy(operands_.back().starts(), std::back_inserter(settings));
       }
     }
     for (const Node* member : members) {
-      Instruction instruction{*vector_op(member->as<core::Map>()->op), {}};
+      Instruction instruction = Instruction::of(kernels, *member).value();
       std::ranges::transform(member->inputs, instruction.registers.begin(), [&](const Value& input) {
         return operand_index(input) + (member_index(input) < std::ssize(members) ? member_index(input) : 0);
       });
-      program_.push_back(instruction);
+      expression_.instructions.push_back(instruction);
+      expression_.sizes.push_back(size_of(instruction.to));
+      if (instruction.may_fail() && !may_fail_) origin = member->origin;
+      may_fail_ = may_fail_ || instruction.may_fail();
     }
     kernel = join(names, "+");
     const ViewedValue& first = operands_.front();
@@ -197,22 +208,25 @@ class MapStep final : public Step {
     for (size_t i = 0; i < operands_.size(); ++i) {
       ViewLayout layout = operands_[i].layout(binding.inputs[i], binding.extents);
       layout.strides.resize(shape.size());
-      offsets[i] = layout.offset * size_of(dtypes_[i]);
+      offsets[i] = layout.offset * expression_.sizes[i];
       strides.push_back(std::move(layout.strides));
     }
-    const Sweep sweep(kernels, program_, dtypes_, shape, std::move(strides));
+    const Sweep sweep(kernels, expression_, shape, std::move(strides));
     const int64_t blocks = sweep.blocks();
-    const int64_t tasks =
-        task_count(kFlopsPerMove * static_cast<double>(element_count(shape) * std::ssize(program_)), blocks,
-                   binding.threads);
-    return Job{tasks, sweep.scratch(), 0, [=](const Operands& operands, int64_t task, float* scratch) {
-                 std::array<const std::byte*, kMaxMapOperands> sources{};
-                 std::array<Sweep::Filled, kMaxMapOperands> filled;
-                 for (size_t i = 0; i < operands.inputs.size(); ++i)
-                   sources[i] = operands.inputs[i] + offsets[i];
-                 sweep.run(std::span(sources).first(operands.inputs.size()), operands.output(),
-                           share(blocks, task, tasks), scratch, filled);
-               }};
+    const auto instructions = std::ssize(expression_.instructions);
+    const int64_t tasks = task_count(kFlopsPerMove * static_cast<double>(element_count(shape) * instructions),
+                                     blocks, may_fail_ ? 1 : binding.threads);
+    const auto run = [=](const Operands& operands, int64_t task, float* scratch) {
+      std::array<const std::byte*, kMaxMapOperands> sources{};
+      std::array<Sweep::Filled, kMaxMapOperands> filled;
+      for (size_t i = 0; i < operands.inputs.size(); ++i) sources[i] = operands.inputs[i] + offsets[i];
+      sweep.run(std::span(sources).first(operands.inputs.size()), operands.outputs[0],
+                share(blocks, task, tasks), scratch, filled);
+    };
+    if (!may_fail_) return Job{tasks, sweep.scratch(), 0, run};
+    const Tensor scratch(DType::kFloat32, {sweep.scratch()});
+    return Job{.tasks = 0,
+               .prepare = [=](const Operands& operands) { run(operands, 0, scratch.data<float>()); }};
   }
 
   std::optional<RowJob> bind_rows(const Binding& binding) const override {
@@ -220,12 +234,14 @@ class MapStep final : public Step {
     std::vector<Shape> strides;
     std::array<bool, kMaxMapOperands> has_rows{};
     for (size_t i = 0; i < operands_.size(); ++i) {
-      if (!operands_[i].source.is(operands_[i].value) || dtypes_[i] != DType::kFloat32) return std::nullopt;
+      const ViewedValue& operand = operands_[i];
+      if (may_fail_ || !operand.source.is(operand.value) || operand.value.dtype() != DType::kFloat32)
+        return std::nullopt;
       const Shape all = broadcast_strides(binding.inputs[i], 4);
       has_rows[i] = all[1] != 0;
       strides.push_back({all[2], all[3]});
     }
-    const Sweep sweep(kernels, program_, dtypes_, {shape[2], shape[3]}, std::move(strides));
+    const Sweep sweep(kernels, expression_, {shape[2], shape[3]}, std::move(strides));
     const int64_t blocks = sweep.blocks();
     return RowJob{.band = ceil_div(8, blocks),
                   .scratch = sweep.scratch(),
@@ -250,20 +266,27 @@ class MapStep final : public Step {
 
  private:
   std::vector<ViewedValue> operands_;
-  std::vector<DType> dtypes_;
-  std::vector<Instruction> program_;
+  Expression expression_;
+  bool may_fail_ = false;
 };
 
 }  // namespace
 
+bool is_cheap_view(const Value& value) {
+  const auto* view = value.node().as<core::Strided>();
+  if (view == nullptr || only_reshapes(value.node())) return false;
+  int last_source = -1;
+  for (const core::Strided::Axis& axis : view->axes) {
+    if (axis.source == core::Strided::kRepeat) continue;
+    if (axis.source <= last_source) return false;
+    last_source = axis.source;
+  }
+  return true;
+}
+
+// Every table of kernels has the same loops.
 bool is_vector_map(const Node& node) {
-  const auto* map = node.as<core::Map>();
-  if (map == nullptr || !vector_op(map->op)) return false;
-  const DType result = node.outputs[0].dtype;
-  const DType operand = node.inputs.back().dtype();
-  if (map->op == ScalarOp::kCast) return result == DType::kFloat32;
-  const bool logical = map->op == ScalarOp::kAnd || map->op == ScalarOp::kOr || map->op == ScalarOp::kNot;
-  return operand == (logical ? DType::kBool : DType::kFloat32);
+  return node.as<core::Map>() != nullptr && Instruction::of(available_kernels().front(), node).has_value();
 }
 
 StepPtr map_step(const Kernels& kernels, const std::vector<Node*>& members) {

@@ -10,7 +10,6 @@ class FallbackStep final : public Step {
   FallbackStep(const Kernels& table, Node& node)
       : Step(table, name_of(node) + " (plain)", node.inputs, outputs_of(node)) {
     checks_data = true;
-    works_in_place = node.as<core::Update>() != nullptr || node.as<core::Scatter>() != nullptr;
   }
 
   std::optional<Job> bind(const Binding& binding) const override {

@@ -28,8 +28,10 @@ StepPtr map_step(const Kernels& kernels, const std::vector<Node*>& members);
 
 StepPtr attention_step(const Kernels& kernels, AttentionPattern pattern);
 StepPtr batched_product_step(const Kernels& kernels, Node& node);
+StepPtr double_product_step(const Kernels& kernels, Node& node);
 StepPtr recurrent_step(const Kernels& kernels, Node& node);
 StepPtr movement_step(const Kernels& kernels, Node& node);
+StepPtr indexing_step(const Kernels& kernels, Node& node);
 StepPtr sampling_step(const Kernels& kernels, Node& node);
 StepPtr reduction_step(const Kernels& kernels, Node& node);
 

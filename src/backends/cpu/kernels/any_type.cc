@@ -1,0 +1,358 @@
+// What the float32 kernels leave out: elementwise functions, searches, copies and products for the other
+// types, mostly as plain loops that the compiler vectorises.
+#include <hwy/contrib/math/math-inl.h>
+
+#include <type_traits>
+
+#include "backends/cpu/kernels/simd.h"
+
+#define OARLOCK_VECTORISE _Pragma("omp simd")
+
+namespace oarlock::cpu::OARLOCK_ISA {
+namespace {
+
+// How a T lies in memory.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+// The type in which sums and products of T wrap around.
+template <class T>
+using Wrapping = std::conditional_t<std::is_integral_v<T>, hwy::MakeUnsigned<T>, T>;
+
+template <class Visitor>
+OARLOCK_INLINE auto visit(Element type, const Visitor& visitor) {
+  switch (type) {
+    // clang-format off
+    case Element::kBool: return visitor(bool{});
+    case Element::kUInt8: return visitor(uint8_t{});
+    case Element::kInt32: return visitor(int32_t{});
+    case Element::kInt64: return visitor(int64_t{});
+    case Element::kFloat: return visitor(float{});
+    default: return visitor(double{});
+      // clang-format on
+  }
+}
+
+// The loop over a function of one T or of two.
+template <class T, class Function>
+MapLoop loop(Function /*function*/) {
+  return [](const void* first, const void* second, const void*, void* target, int64_t count) {
+    const auto* a = static_cast<const Stored<T>*>(first);
+    if constexpr (std::is_invocable_v<Function, T>) {
+      auto* out = static_cast<Stored<std::invoke_result_t<Function, T>>*>(target);
+      OARLOCK_VECTORISE for (int64_t i = 0; i < count; ++i) out[i] = Function()(static_cast<T>(a[i]));
+    } else {
+      const auto* b = static_cast<const Stored<T>*>(second);
+      auto* out = static_cast<Stored<std::invoke_result_t<Function, T, T>>*>(target);
+      OARLOCK_VECTORISE for (int64_t i = 0; i < count; ++i) {
+        out[i] = Function()(static_cast<T>(a[i]), static_cast<T>(b[i]));
+      }
+    }
+    return true;
+  };
+}
+
+template <class T>
+bool select(const void* conditions, const void* if_true, const void* if_false, void* target, int64_t count) {
+  const auto* mask = static_cast<const uint8_t*>(conditions);
+  const auto* a = static_cast<const T*>(if_true);
+  const auto* b = static_cast<const T*>(if_false);
+  OARLOCK_VECTORISE for (int64_t i = 0; i < count; ++i) {
+    const T yes = a[i];
+    const T no = b[i];
+    static_cast<T*>(target)[i] = mask[i] != 0 ? yes : no;
+  }
+  return true;
+}
+
+template <class T, VectorOp kOp>
+bool divide(const void* dividends, const void* divisors, const void* /*unused*/, void* target,
+            int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    const T a = static_cast<const T*>(dividends)[i];
+    const T b = static_cast<const T*>(divisors)[i];
+    if (b == 0) return false;
+    const T quotient = b == -1 ? static_cast<T>(0 - static_cast<Wrapping<T>>(a)) : a / b;
+    const T rest = b == -1 ? 0 : a % b;
+    const T rounded_up = (rest != 0) & ((rest ^ b) < 0);
+    static_cast<T*>(target)[i] = kOp == VectorOp::kDivide        ? quotient
+                                 : kOp == VectorOp::kFloorDivide ? quotient - rounded_up
+                                                                 : rest + rounded_up * b;
+  }
+  return true;
+}
+
+// Highway's functions hold on a range, `kLow` to `kHigh`. A vector with a lane outside goes to the C library.
+template <class T, int kLow, int kHigh, double (*kScalar)(double), class Function>
+MapLoop ranged(Function /*function*/) {
+  return [](const void* source, const void*, const void*, void* target, int64_t count) {
+    const hn::ScalableTag<T> tag;
+    constexpr int64_t kWidth = HWY_LANES(T);
+    const auto apply = [&](const T* x, T* out) __attribute__((always_inline)) {
+      const auto v = hn::LoadU(tag, x);
+      if (hn::AllTrue(tag, hn::And(hn::Ge(v, hn::Set(tag, kLow)), hn::Le(v, hn::Set(tag, kHigh))))) {
+        return hn::StoreU(Function()(tag, v), tag, out);
+      }
+      for (int64_t lane = 0; lane < kWidth; ++lane) out[lane] = static_cast<T>(kScalar(x[lane]));
+    };
+    const auto* x = static_cast<const T*>(source);
+    auto* out = static_cast<T*>(target);
+    for (int64_t i = 0; i < count; i += kWidth) {
+      T last[kWidth] = {};
+      const bool whole = i + kWidth <= count;
+      if (!whole) __builtin_memcpy(last, x + i, (count - i) * sizeof(T));
+      apply(whole ? x + i : last, whole ? out + i : last);
+      if (!whole) __builtin_memcpy(out + i, last, (count - i) * sizeof(T));
+    }
+    return true;
+  };
+}
+
+// clang-format off
+MapLoop bool_loop(VectorOp op) {
+  switch (op) {
+    case VectorOp::kNot: return loop<uint8_t>([](uint8_t x) { return x == 0; });
+    case VectorOp::kAnd:
+    case VectorOp::kMin: return loop<uint8_t>([](uint8_t a, uint8_t b) { return (a < b ? a : b) != 0; });
+    case VectorOp::kOr:
+    case VectorOp::kMax: return loop<uint8_t>([](uint8_t a, uint8_t b) { return (a | b) != 0; });
+    case VectorOp::kXor: return loop<uint8_t>([](uint8_t a, uint8_t b) { return (a != 0) != (b != 0); });
+    case VectorOp::kSelect: return select<uint8_t>;
+    default: return nullptr;
+  }
+}
+
+template <class T>
+MapLoop comparison_loop(VectorOp op) {
+  switch (op) {
+    case VectorOp::kEqual: return loop<T>([](T a, T b) { return a == b; });
+    case VectorOp::kLess: return loop<T>([](T a, T b) { return a < b; });
+    case VectorOp::kLessEqual: return loop<T>([](T a, T b) { return a <= b; });
+    case VectorOp::kSelect: return select<hwy::MakeUnsigned<T>>;
+    default: return nullptr;
+  }
+}
+
+template <class T>
+MapLoop arithmetic_loop(VectorOp op) {
+  using W = Wrapping<T>;
+  switch (op) {
+    case VectorOp::kNegate: return loop<W>([](W x) -> W { return -x; });
+    case VectorOp::kAdd: return loop<W>([](W a, W b) -> W { return a + b; });
+    case VectorOp::kSubtract: return loop<W>([](W a, W b) -> W { return a - b; });
+    case VectorOp::kMultiply: return loop<W>([](W a, W b) -> W { return a * b; });
+    case VectorOp::kMin: return loop<T>([](T a, T b) { const T least = a < b ? a : b; return a != a ? a : least; });
+    case VectorOp::kMax: return loop<T>([](T a, T b) { const T most = a > b ? a : b; return a != a ? a : most; });
+    default: return comparison_loop<T>(op);
+  }
+}
+
+template <class T>
+MapLoop integer_loop(VectorOp op) {
+  using W = Wrapping<T>;
+  switch (op) {
+    case VectorOp::kAbs: return loop<T>([](T x) { return x < 0 ? 0 - static_cast<W>(x) : static_cast<W>(x); });
+    case VectorOp::kAnd: return loop<T>([](T a, T b) { return a & b; });
+    case VectorOp::kOr: return loop<T>([](T a, T b) { return a | b; });
+    case VectorOp::kXor: return loop<T>([](T a, T b) { return a ^ b; });
+    case VectorOp::kDivide: return divide<T, VectorOp::kDivide>;
+    case VectorOp::kFloorDivide: return divide<T, VectorOp::kFloorDivide>;
+    case VectorOp::kRemainder: return divide<T, VectorOp::kRemainder>;
+    default: return arithmetic_loop<T>(op);
+  }
+}
+
+MapLoop float_loop(VectorOp op) {
+  constexpr int kLarge = 1 << 30;
+  switch (op) {
+    case VectorOp::kExpm1: return ranged<float, -kLarge, 87, expm1>([](auto tag, auto x) { return hn::Expm1(tag, hn::Max(x, hn::Set(tag, -87))); });
+    case VectorOp::kLog1p: return ranged<float, 0, kLarge, log1p>([](auto tag, auto x) { return hn::Log1p(tag, x); });
+    case VectorOp::kSin: return ranged<float, -39000, 39000, sin>([](auto tag, auto x) { return hn::Sin(tag, x); });
+    case VectorOp::kCos: return ranged<float, -39000, 39000, cos>([](auto tag, auto x) { return hn::Cos(tag, x); });
+    case VectorOp::kAtan: return ranged<float, -kLarge, kLarge, atan>([](auto tag, auto x) { return hn::Atan(tag, x); });
+    case VectorOp::kPow: return loop<float>([](float a, float b) { return powf(a, b); });
+    default: return comparison_loop<float>(op);
+  }
+}
+
+MapLoop double_loop(VectorOp op) {
+  switch (op) {
+    case VectorOp::kAbs: return loop<double>([](double x) { return fabs(x); });
+    case VectorOp::kDivide: return loop<double>([](double a, double b) { return a / b; });
+    case VectorOp::kExp: return ranged<double, -700, 700, exp>([](auto tag, auto x) { return hn::Exp(tag, x); });
+    case VectorOp::kTanh: return ranged<double, -300, 300, tanh>([](auto tag, auto x) { return hn::Tanh(tag, x); });
+    default: return arithmetic_loop<double>(op);
+  }
+}
+
+MapLoop map_loop(VectorOp op, Element type) {
+  switch (type) {
+    case Element::kBool: return bool_loop(op);
+    case Element::kUInt8: return arithmetic_loop<uint8_t>(op);
+    case Element::kInt32: return integer_loop<int32_t>(op);
+    case Element::kInt64: return integer_loop<int64_t>(op);
+    case Element::kFloat: return float_loop(op);
+    default: return double_loop(op);
+  }
+}
+// clang-format on
+
+// As convert_elements: a float that does not fit becomes the lowest integer.
+template <class From, class To>
+MapLoop cast_loop_of() {
+  return loop<From>([](From x) {
+    if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+      using Whole = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;
+      constexpr auto kLowest = static_cast<From>(hwy::LimitsMin<Whole>());
+      const From above = x > kLowest ? x : kLowest;
+      return static_cast<To>(static_cast<Whole>(above < -kLowest ? above : kLowest));
+    } else {
+      return static_cast<To>(x);
+    }
+  });
+}
+
+MapLoop cast_loop(Element from, Element to) {
+  return visit(from, [&]<class From>(From) {
+    return visit(to, []<class To>(To) { return cast_loop_of<From, To>(); });
+  });
+}
+
+// True for a NaN, unless the leader is one too.
+template <bool kLargest, class T>
+OARLOCK_INLINE bool beats(T x, T leader) {
+  return (int{!(kLargest ? x <= leader : x >= leader)} & int{leader == leader}) != 0;
+}
+
+// Leaders are rare, so the branch is well predicted. Nothing beats a NaN.
+template <bool kLargest, class T>
+int64_t find_extreme(const T* x, int64_t count) {
+  int64_t best = 0;
+  T leader = x[0];
+  for (int64_t i = 1; i < count && leader == leader; ++i) {
+    while (i < count && (kLargest ? x[i] <= leader : x[i] >= leader)) ++i;
+    if (i < count) leader = x[best = i];
+  }
+  return best;
+}
+
+template <bool kLargest, class T>
+void find_extremes_of(const T* x, int64_t stride, int64_t rows, int64_t columns, int64_t* out) {
+  if (stride == 1) {
+    *out = find_extreme<kLargest>(x, rows);
+    return;
+  }
+  constexpr int64_t kBlock = 512;
+  for (int64_t first = 0; first < columns; first += kBlock, x += kBlock, out += kBlock) {
+    const int64_t count = lesser(kBlock, columns - first);
+    T leaders[kBlock];
+    __builtin_memcpy(leaders, x, count * sizeof(T));
+    __builtin_memset(out, 0, count * sizeof(int64_t));
+    for (int64_t row = 1; row < rows; ++row) {
+      OARLOCK_VECTORISE for (int64_t j = 0; j < count; ++j) {
+        const T value = x[row * stride + j];
+        const T leader = leaders[j];
+        const int64_t mask = beats<kLargest>(value, leader) ? -1 : 0;
+        out[j] ^= (out[j] ^ row) & mask;
+        leaders[j] = mask != 0 ? value : leader;
+      }
+    }
+  }
+}
+
+void find_extremes(Element type, bool largest, const void* x, int64_t stride, int64_t rows, int64_t columns,
+                   int64_t* out) {
+  visit(type, [&]<class T>(T) {
+    const auto function = largest ? find_extremes_of<true, Stored<T>> : find_extremes_of<false, Stored<T>>;
+    function(static_cast<const Stored<T>*>(x), stride, rows, columns, out);
+  });
+}
+
+template <class T>
+void copy_plane_of(const PlaneCopy& copy) {
+  const auto* from = static_cast<const T*>(copy.from);
+  auto* to = static_cast<T*>(copy.to);
+  const int64_t columns = copy.columns;
+  const int64_t step = copy.from_step;
+  const int64_t from_row = copy.from_row;
+  const int64_t to_row = copy.to_row;
+  if (columns <= 4) {
+    for (int64_t j = 0, rows = copy.rows; j < columns; ++j) {
+      for (int64_t i = 0; i < rows; ++i) to[i * to_row + j] = from[i * from_row + j * step];
+    }
+    return;
+  }
+  for (int64_t rows = copy.rows; rows > 0; --rows, from += from_row, to += to_row) {
+    if (step == 1) {
+      __builtin_memcpy(to, from, columns * sizeof(T));
+    } else if (step == 0) {
+      const T repeated = *from;
+      OARLOCK_VECTORISE for (int64_t j = 0; j < columns; ++j) to[j] = repeated;
+    } else if (step == -1) {
+      OARLOCK_VECTORISE for (int64_t j = 0; j < columns; ++j) to[j] = from[-j];
+    } else {
+      for (int64_t j = 0; j < columns; ++j) to[j] = from[j * step];
+    }
+  }
+}
+
+void copy_plane(const PlaneCopy& copy) {
+  struct Sixteen {
+    uint64_t low, high;
+  };
+  switch (copy.element_size) {
+    // clang-format off
+    case 1: return copy_plane_of<uint8_t>(copy);
+    case 2: return copy_plane_of<uint16_t>(copy);
+    case 4: return copy_plane_of<uint32_t>(copy);
+    case 8: return copy_plane_of<uint64_t>(copy);
+    default: return copy_plane_of<Sixteen>(copy);
+      // clang-format on
+  }
+}
+
+void multiply_doubles(const double* a, int64_t rows, int64_t depth, const double* panel, int64_t columns,
+                      double* c, int64_t c_stride) {
+  const hn::ScalableTag<double> tag;
+  constexpr int64_t kWidth = HWY_LANES(double);
+  constexpr int kRows = 4;
+  constexpr int kVectors = kHas32Registers ? 4 : 2;
+  for (int64_t row = 0; row < rows; row += kRows) {
+    for (int64_t column = 0; column < columns; column += kVectors * kWidth) {
+      const double* lines[kRows];
+      hn::Vec<decltype(tag)> sums[kRows][kVectors];
+      OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
+        lines[i] = a + lesser(row + i, rows - 1) * depth;
+        OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::Zero(tag);
+      }
+      for (int64_t k = 0; k < depth; ++k) {
+        OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) {
+          const auto b = hn::LoadU(tag, panel + k * kDoublePanel + column + j * kWidth);
+          OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
+            sums[i][j] = hn::MulAdd(hn::Set(tag, lines[i][k]), b, sums[i][j]);
+          }
+        }
+      }
+      double tile[kRows][kVectors * kWidth];
+      OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
+        OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) hn::StoreU(sums[i][j], tag, tile[i] + j * kWidth);
+      }
+      for (int64_t i = 0; i < lesser(kRows, rows - row); ++i) {
+        __builtin_memcpy(c + (row + i) * c_stride + column, tile[i],
+                         lesser(kVectors * kWidth, columns - column) * sizeof(double));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void add_any_type(Kernels& kernels) {
+  kernels.map_loop = map_loop;
+  kernels.cast_loop = cast_loop;
+  kernels.find_extremes = find_extremes;
+  kernels.copy_plane = copy_plane;
+  kernels.multiply_doubles = multiply_doubles;
+}
+
+}  // namespace oarlock::cpu::OARLOCK_ISA
