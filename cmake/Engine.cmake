@@ -42,6 +42,11 @@ set_source_files_properties(
   ${PROJECT_SOURCE_DIR}/src/operators/detection/warping.cc
   ${PROJECT_SOURCE_DIR}/src/operators/sequences/loops.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+set_source_files_properties(
+  ${PROJECT_SOURCE_DIR}/src/operators/linalg/elimination.cc
+  ${PROJECT_SOURCE_DIR}/src/operators/linalg/fourier.cc
+  ${PROJECT_SOURCE_DIR}/src/operators/math/grouping.cc
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 oarlock_layer(passes -O2)
 oarlock_layer(backends -O2 oarlock::protozero oarlock::xxhash)
 file(GLOB describing_sources ${PROJECT_SOURCE_DIR}/src/backends/onnx/*.cc ${PROJECT_SOURCE_DIR}/src/backends/tensorrt/*.cc)

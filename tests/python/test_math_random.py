@@ -31,6 +31,34 @@ def test_uniform(dialect):
     assert_classes(np.floor(samples - 2), [1 / 3] * 3)
 
 
+@in_both_dialects
+def test_poisson(dialect):
+    samples = draw(f"poisson.{dialect}", X=np.full((COUNT, 1), 2, "float32"))
+    assert_classes(samples, np.exp(-2) * np.array([1, 2, 2, 4 / 3]))
+    stored("math", f"poisson.{dialect}").refuses("parameter -1", X=[[-1]])
+
+
+@in_both_dialects
+def test_exponential(dialect):
+    assert_share(draw(f"exponential.{dialect}", X=ROWS) > 0.5, np.exp(-1))
+
+
+@in_both_dialects
+def test_dirichlet(dialect):
+    samples = draw(f"dirichlet.{dialect}", Alpha=np.tile(np.float32([2, 1]), (COUNT, 1)))
+    np.testing.assert_allclose(samples.sum(1), 1, rtol=1e-6)
+    assert_share(samples[:, 0] < 0.5, 0.25)
+
+
+def test_gamma():
+    assert_share(draw("standard_gamma.pir", x=np.full((COUNT, 1), 2, "float32")) > 1, 2 / np.e)
+
+
+def test_binomial():
+    samples = draw("binomial.pir", n=np.full((COUNT, 1), 2), p=np.full((COUNT, 1), 0.25, "float32"))
+    assert_classes(samples, [9 / 16, 6 / 16, 1 / 16])
+
+
 def test_uniform_with_a_diagonal():
     assert np.array_equal(draw("diagonal.fluid") == 9, np.eye(3))
 

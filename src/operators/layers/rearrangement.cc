@@ -83,8 +83,12 @@ Window patch_window(const Op& op) {
 }
 
 // From [N,C,H,W] to [N, C * kernel cells, positions].
-Value patches(const Value& x, const Window& window) {
-  const Value windows = sliding_windows(sliding_windows(x, 3, window[1]), 2, window[0]);
+Value patches(const Value& x, Window window) {
+  // Padding both axes first leaves the windows one view.
+  const Value padded =
+      pad(x, {0, 0, window[0].before, window[1].before}, {0, 0, window[0].after, window[1].after});
+  for (WindowAxis& axis : window) axis.before = axis.after = 0;
+  const Value windows = sliding_windows(sliding_windows(padded, 3, window[1]), 2, window[0]);
   return flatten(flatten(transpose(windows, {0, 1, 3, 5, 2, 4}), 4, 5), 1, 3);
 }
 

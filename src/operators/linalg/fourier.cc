@@ -43,6 +43,12 @@ class Transform {
     for (size_t k = 0; k < chirp_.size(); ++k) spectrum[k] = padded_[k] * chirp_[k];
   }
 
+  // Eigen does half the work on a real signal.
+  void run(const std::vector<double>& signal, Signal& spectrum) {
+    if (chirp_.empty()) return engine_.fwd(spectrum, signal);
+    run(Signal(signal.begin(), signal.end()), spectrum);
+  }
+
  private:
   Eigen::FFT<double> engine_;
   Signal chirp_, kernel_spectrum_, padded_, product_;
@@ -59,17 +65,19 @@ void fourier_transform(const Tensor& input, const Tensor& output, bool forward) 
           kMaxLength);
 
   Transform transform(length);
-  Signal signal(length);
   Signal spectrum(length);
-  for (int64_t start = 0; start < input.size(); start += length) {
-    convert_elements(input.bytes() + start * size_of(input.dtype()), input.dtype(), signal.data(),
-                     DType::kComplex128, length);
-    transform.run(signal, spectrum);
-    // The backward transform is the forward one at the negated frequencies.
-    if (!forward) std::reverse(spectrum.begin() + 1, spectrum.end());
-    convert_elements(spectrum.data(), DType::kComplex128, output.bytes() + start * size_of(output.dtype()),
-                     output.dtype(), length);
-  }
+  const auto transform_rows = [&]<class T>(std::vector<T> signal) {
+    for (int64_t start = 0; start < input.size(); start += length) {
+      convert_elements(input.bytes() + start * size_of(input.dtype()), input.dtype(), signal.data(),
+                       kDTypeOf<T>, length);
+      transform.run(signal, spectrum);
+      // The backward transform is the forward one at the negated frequencies.
+      if (!forward) std::reverse(spectrum.begin() + 1, spectrum.end());
+      convert_elements(spectrum.data(), DType::kComplex128, output.bytes() + start * size_of(output.dtype()),
+                       output.dtype(), length);
+    }
+  };
+  is_complex(input.dtype()) ? transform_rows(Signal(length)) : transform_rows(std::vector<double>(length));
 }
 
 }  // namespace oarlock

@@ -13,7 +13,9 @@ double retired_number(const Op& op, std::string_view name, double fixed) {
 
 Value leaky(const Value& x, const Term& slope) { return map(ScalarOp::kLeaky, {x, slope}); }
 
-Value silu(const Value& x) { return x * sigmoid(x); }
+Value logistic(const Value& x) { return is_complex(x.dtype()) ? 1 / (1 + exp(-x)) : sigmoid(x); }
+
+Value silu(const Value& x) { return x * logistic(x); }
 
 // x above zero, and alpha * (exp(x / width) - 1) below.
 Value exponential_unit(const Value& x, double alpha, double width = 1) {
@@ -21,7 +23,12 @@ Value exponential_unit(const Value& x, double alpha, double width = 1) {
 }
 
 // log(1 + exp(x)), which is taken to be x above the threshold.
-Value softplus_up_to(const Value& x, double threshold) { return where(x > threshold, x, log1p(exp(x))); }
+Value softplus_up_to(const Value& x, double threshold) {
+  if (is_complex(x.dtype())) return where(map(ScalarOp::kReal, {x}) > threshold, x, log(1 + exp(x)));
+  return where(x > threshold, x, log1p(exp(minimum(x, threshold))));
+}
+
+Value log_sigmoid(const Value& x) { return is_complex(x.dtype()) ? -log(1 + exp(-x)) : -math::softplus(-x); }
 
 Value relu6(const Op& op) { return clamp(op.input("x"), 0, retired_number(op, "threshold", 6)); }
 
@@ -60,7 +67,13 @@ Value thresholded_relu(const Op& op) {
   return where(x <= op.number("threshold", 1), op.number("value", 0), x);
 }
 
-Value elu(const Op& op) { return exponential_unit(op.input("x"), op.number("alpha", 1)); }
+// Fluid's max(x, 0) + min(alpha * (exp(x) - 1), 0) is another function if alpha is negative.
+Value elu(const Op& op) {
+  const Value x = op.input("x");
+  const double alpha = op.number("alpha", 1);
+  if (alpha >= 0 || !math::written_before(op, 2000000)) return exponential_unit(x, alpha);
+  return relu(x) + minimum(map(ScalarOp::kExpm1, {x}) * alpha, 0);
+}
 
 Value celu(const Op& op) {
   const double alpha = op.number("alpha", 1);
@@ -150,9 +163,9 @@ Value logit(const Op& op) {
 
 void add_activation_operators(OperatorTable& table) {
   math::add_unary(table, "relu", relu);
-  math::add_unary(table, "sigmoid", sigmoid);
+  math::add_unary(table, "sigmoid", logistic);
   math::add_unary(table, "silu", silu);
-  math::add_unary(table, "logsigmoid", [](const Value& x) { return -math::softplus(-x); });
+  math::add_unary(table, "logsigmoid", log_sigmoid);
   math::add_unary(table, "softsign", [](const Value& x) { return x / (abs(x) + 1); });
   math::add_unary(table, "tanh_shrink", [](const Value& x) { return x - tanh(x); });
   table.add("relu6", "x -> out", relu6);

@@ -1,6 +1,7 @@
 // Operators that put elements or rows into groups: by equality, by bin, by segment or along a graph's edges.
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
 
 #include "operators/math/common.h"
 
@@ -16,51 +17,52 @@ struct Groups {
   std::vector<int64_t> group_of;        // For each row.
 };
 
-// Groups the equal rows that follow one another in `order`.
-template <class Equal>
-Groups find_runs(const std::vector<int64_t>& order, const Equal& rows_equal) {
+// The same groups in another order.
+Groups rearranged(Groups groups, const std::vector<int64_t>& order) {
+  Groups result{{}, {}, std::move(groups.group_of)};
+  std::vector<int64_t> places(order.size());
+  for (const int64_t group : order) {
+    places[group] = std::ssize(result.firsts);
+    result.firsts.push_back(groups.firsts[group]);
+    result.counts.push_back(groups.counts[group]);
+  }
+  for (int64_t& group : result.group_of) group = places[group];
+  return result;
+}
+
+template <class T>
+Groups group_rows(const std::vector<T>& values, int64_t rows, int64_t width, Grouping grouping) {
+  const auto row = [&](int64_t i) { return std::span(values.data() + i * width, width); };
+  const auto equal = [&](int64_t a, int64_t b) { return std::ranges::equal(row(a), row(b)); };
+  const auto hash = [&](int64_t i) {
+    size_t mixed = 0;
+    for (const T value : row(i)) mixed = mixed * 0x9e3779b97f4a7c15 + std::hash<T>()(value);
+    return mixed;
+  };
+  std::unordered_map<int64_t, int64_t, decltype(hash), decltype(equal)> seen(0, hash, equal);
   Groups groups;
-  groups.group_of.resize(order.size());
-  for (const int64_t row : order) {
-    if (groups.firsts.empty() || !rows_equal(groups.firsts.back(), row)) {
-      groups.firsts.push_back(row);
+  for (int64_t i = 0; i < rows; ++i) {
+    int64_t group = std::ssize(groups.firsts);
+    if (grouping == Grouping::kConsecutive) {
+      if (i > 0 && equal(i - 1, i)) --group;
+    } else if (equal(i, i)) {  // A row with a NaN is a group of its own.
+      group = seen.try_emplace(i, group).first->second;
+    }
+    if (group == std::ssize(groups.firsts)) {
+      groups.firsts.push_back(i);
       groups.counts.push_back(0);
     }
-    ++groups.counts.back();
-    groups.group_of[row] = std::ssize(groups.firsts) - 1;
+    ++groups.counts[group];
+    groups.group_of.push_back(group);
   }
-  return groups;
-}
-
-Groups in_order_seen(const Groups& groups) {
-  Groups seen;
-  for (int64_t row = 0; row < std::ssize(groups.group_of); ++row) {
-    const int64_t group = groups.group_of[row];
-    const int64_t first = groups.firsts[group];
-    seen.group_of.push_back(first == row ? std::ssize(seen.firsts) : seen.group_of[first]);
-    if (first != row) continue;
-    seen.firsts.push_back(row);
-    seen.counts.push_back(groups.counts[group]);
-  }
-  return seen;
-}
-
-Groups group_rows(const Tensor& matrix, Grouping grouping) {
-  const Groups runs = math::visit_ordered(matrix, [&]<class T>(const std::vector<T>& values) {
-    const auto row = [&values, width = matrix.dim(1)](int64_t i) {
-      return std::span(values).subspan(i * width, width);
-    };
-    std::vector<int64_t> order(matrix.dim(0));
-    std::iota(order.begin(), order.end(), 0);
-    if (grouping != Grouping::kConsecutive) {
-      std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-        return std::ranges::lexicographical_compare(row(a), row(b),
-                                                    [](T x, T y) { return math::sorts_before(x, y); });
-      });
-    }
-    return find_runs(order, [&](int64_t a, int64_t b) { return std::ranges::equal(row(a), row(b)); });
+  if (grouping != Grouping::kSorted) return groups;
+  std::vector<int64_t> order(groups.firsts.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+    return std::ranges::lexicographical_compare(row(groups.firsts[a]), row(groups.firsts[b]),
+                                                [](T x, T y) { return math::sorts_before(x, y); });
   });
-  return grouping == Grouping::kFirstSeen ? in_order_seen(runs) : runs;
+  return rearranged(std::move(groups), order);
 }
 
 struct Unique {
@@ -74,7 +76,9 @@ Unique find_unique(const Op& op, Grouping grouping) {
   const Value x = axes.empty() ? flatten(op.input("x")) : math::at_least_1d(op.input("x"));
   const int64_t axis = axes.empty() ? 0 : axes.front();
   require(x.size() > 0 || x.dim(axis) == 0, "the slices of {} along axis {} are empty", x, axis);
-  const Groups groups = group_rows(tensor_of(to_matrix(swap_axes(x, 0, axis), 1)), grouping);
+  const Tensor rows = tensor_of(to_matrix(swap_axes(x, 0, axis), 1));
+  const Groups groups = math::visit_ordered(
+      rows, [&](const auto& values) { return group_rows(values, rows.dim(0), rows.dim(1), grouping); });
   const auto indices = [&](const std::vector<int64_t>& list) {
     return constant(Tensor::of(list).converted(math::index_type(op)));
   };
@@ -83,7 +87,8 @@ Unique find_unique(const Op& op, Grouping grouping) {
 }
 
 Results unique(const Op& op) {
-  const Unique found = find_unique(op, op.flag("is_sorted") ? Grouping::kSorted : Grouping::kFirstSeen);
+  const bool sorted = op.is_pir() || op.flag("is_sorted");
+  const Unique found = find_unique(op, sorted ? Grouping::kSorted : Grouping::kFirstSeen);
   return {found.values, found.firsts, found.inverse, found.counts};
 }
 

@@ -45,7 +45,7 @@ Value weighted_logistic_loss(const Op& op, const Value& x, const Value& label) {
 Value sigmoid_cross_entropy(const Op& op) {
   const Value x = op.input("x");
   const Value label = matching(op, "label", x);
-  const Value counted = not_equal(label, op.integer("ignore_index", -100));
+  const Value counted = not_equal(cast(label, DType::kInt32), op.integer("ignore_index", -100));
   const Value each =
       op.has_input("pos_weight") ? weighted_logistic_loss(op, x, label) : logistic_loss(x, label);
   const Value loss = where(counted, each, 0);
@@ -119,6 +119,15 @@ Value kl_divergence(const Op& op) {
   return math::scalar_as_declared(op, math::sum_all(loss) / count);
 }
 
+Value identity_loss(const Op& op) {
+  enum Reduction : uint8_t { kSum, kMean, kNone };
+  const int64_t reduction = op.integer("reduction", kMean);
+  require(reduction >= kSum && reduction <= kNone, "reduction={} is not 0, 1 or 2", reduction);
+  const Value x = op.input("x");
+  const Combine combine = reduction == kSum ? Combine::kSum : Combine::kMean;
+  return reduction == kNone ? x : math::scalar_as_declared(op, reduce(x, combine, all_axes(x)));
+}
+
 // The flow of solution procedure: the mean product of each channel of x with each of y.
 Value fsp(const Op& op) {
   const Value x = flatten(op.input("x"), 2, 3);
@@ -141,6 +150,7 @@ void add_loss_operators(OperatorTable& table) {
   table.add("smooth_l1_loss>", "x y -> out diff", smooth_l1_loss);
   table.add("squared_l2_distance>", "x y -> out sub_result", squared_l2_distance);
   table.add("kldiv_loss", "x target -> out|Loss", kl_divergence);
+  table.add("identity_loss", "x -> out", identity_loss);
   table.add("fsp>", "x y -> out", fsp);
 }
 

@@ -124,6 +124,56 @@ Value bernoulli(const Op& op) {
   return cast(unit_noise(op, x) < x, x.dtype());
 }
 
+// `sample(engine, parameter, position)` for each element of the input `name`, none of which may be negative.
+template <class Sample>
+Tensor draw_for_each(const Op& op, std::string_view name, const Sample& sample) {
+  constexpr double kLargest = 0x1p53;
+  const Tensor numbers = op.tensor(name).converted(DType::kFloat64).clone();
+  Engine engine = engine_for(op);
+  int64_t position = 0;
+  for (double& number : numbers.elements<double>()) {
+    require(number >= 0 && number <= kLargest, "the parameter {} is not from 0 to {}", number, kLargest);
+    if (number > 0) number = static_cast<double>(sample(engine, number, position));
+    ++position;
+  }
+  return numbers;
+}
+
+Tensor poisson(const Op& op) {
+  const auto sample = [](Engine& engine, double rate, int64_t) {
+    return std::poisson_distribution<int64_t>(rate)(engine);
+  };
+  return draw_for_each(op, "x", sample).converted(op.input("x").dtype());
+}
+
+Tensor binomial(const Op& op) {
+  math::require_same_shape(op.input("count"), op.input("prob"));
+  const auto sample = [chances = op.tensor("prob").to_vector<double>()](Engine& engine, double count,
+                                                                        int64_t i) {
+    require(chances[i] >= 0 && chances[i] <= 1, "the probability {} is not between 0 and 1", chances[i]);
+    return std::binomial_distribution<int64_t>(static_cast<int64_t>(count), chances[i])(engine);
+  };
+  return draw_for_each(op, "count", sample).converted(DType::kInt64);
+}
+
+Value standard_gamma(const Op& op) {
+  const auto sample = [](Engine& engine, double shape, int64_t) {
+    return std::gamma_distribution<double>(shape)(engine);
+  };
+  return cast(constant(draw_for_each(op, "x", sample)), op.input("x").dtype());
+}
+
+Value dirichlet(const Op& op) {
+  const Value shares = standard_gamma(op);
+  return shares / sum(shares, {-1}, true);
+}
+
+Value exponential(const Op& op) {
+  const double rate = op.number("rate", 1);
+  require(rate > 0, "the rate {} is not positive", rate);
+  return -log1p(-unit_noise(op, op.input("x"))) / rate;
+}
+
 // Fills `chosen` with different classes: those that win a race in which each runs at the speed of its weight.
 void choose_distinct(std::span<const double> weights, Engine& engine, std::span<int64_t> chosen) {
   std::vector<std::pair<double, int64_t>> finishes;
@@ -198,6 +248,11 @@ void add_random_operators(OperatorTable& table) {
   add("randint", "shape|ShapeTensor|ShapeTensorList -> out", random_integers);
   add("randperm", "-> out", permutation);
   add("bernoulli", "x -> out", bernoulli);
+  add("poisson", "x -> out", poisson);
+  add(">binomial", "count prob -> out", binomial);
+  add(">standard_gamma", "x -> out", standard_gamma);
+  add("dirichlet", "x|Alpha -> out", dirichlet);
+  add("exponential", "x ; rate|lam|lambda -> out", exponential);
   add("multinomial", "x num_samples -> out", multinomial);
   add("sampling_id>", "x -> out", sampling_id);
   add("gumbel_softmax", "x -> out", gumbel_softmax);

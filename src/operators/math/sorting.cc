@@ -162,7 +162,11 @@ Value search_sorted(const Op& op) {
         const auto is_passed = [&](T element) {
           return right ? !(values[i] < element) : !(values[i] <= element);
         };
-        places[i] = std::partition_point(first, first + length, is_passed) - first;
+        // Unlike std::partition_point, this has no unpredictable branch.
+        int64_t place = 0;
+        for (int64_t left = length; left > 1; left -= left / 2)
+          place += left / 2 * int64_t{is_passed(first[place + left / 2 - 1])};
+        places[i] = place + int64_t{length > 0 && is_passed(first[place])};
       }
     });
   };

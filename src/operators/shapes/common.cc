@@ -74,14 +74,26 @@ Value checked_indices(const Value& indices, Dim extent) {
 
 Tensor nonzero_coordinates(const Tensor& x) {
   const Tensor mask = x.converted(DType::kBool);
-  const std::span<const bool> elements = mask.elements<bool>();
+  const std::span elements(reinterpret_cast<const uint8_t*>(mask.bytes()), mask.size());
   const Shape& shape = x.shape();
-  Tensor coordinates(DType::kInt64, {std::ranges::count(elements, true), x.rank()});
+  Tensor coordinates(DType::kInt64, {std::ssize(elements) - std::ranges::count(elements, 0), x.rank()});
+  if (coordinates.size() == 0) return coordinates;
+  const int64_t rank = x.rank();
+  const int64_t width = shape.back();
   auto* next = coordinates.data<int64_t>();
-  Shape place(shape.size());
-  for (const bool element : elements) {
-    if (element) next = std::ranges::copy(place, next).out;
-    for (size_t axis = shape.size(); axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
+  const int64_t* end = next + coordinates.size();
+  Shape place(rank);
+  for (const uint8_t* row = elements.data(); next != end; row += width) {
+    // A branch on each element would be unpredictable, so each is written and only the chosen ones stay.
+    int64_t* first = next;
+    for (int64_t column = 0; column < width && next != end; ++column) {
+      next[rank - 1] = column;
+      next += rank * int64_t{row[column] != 0};
+    }
+    for (int64_t axis = 0; axis + 1 < rank; ++axis) {
+      for (int64_t* each = first; each != next; each += rank) each[axis] = place[axis];
+    }
+    for (int64_t axis = rank - 1; axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
   }
   return coordinates;
 }

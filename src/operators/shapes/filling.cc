@@ -131,8 +131,20 @@ Value one_hot(const Op& op) {
   const Dim depth = op.dim("depth");
   require(depth > 0, "the depth {} must be positive", depth);
   if (!op.is_pir() && op.type() == "one_hot") ids = squeeze(ids, -1);
-  ids = op.flag("allow_out_of_range") ? cast(ids, DType::kInt64) : checked_indices(ids, depth);
-  return cast(equal(unsqueeze(ids, -1), iota(depth)), dtype_or_float(op));
+  const auto mark = [lenient = op.flag("allow_out_of_range")](std::span<const Tensor> inputs,
+                                                              std::span<const Tensor> outputs) {
+    const int64_t width = outputs[0].dim(-1);
+    auto* row = outputs[0].data<float>();
+    for (const int64_t id : inputs[0].elements<int64_t>()) {
+      const bool inside = id >= 0 && id < width;
+      require(inside || lenient, "the index {} is out of range for an axis of {}", id, width);
+      if (inside) row[id] = 1;
+      row += width;
+    }
+  };
+  require(is_integer(ids.dtype()), "indices must be integers, not {}", ids.dtype());
+  const TensorType marks{DType::kFloat32, joined(ids.shape(), {depth})};
+  return cast(host("one_hot", {cast(ids, DType::kInt64)}, marks, mark), dtype_or_float(op));
 }
 
 }  // namespace

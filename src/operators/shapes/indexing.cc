@@ -29,7 +29,8 @@ Value index_select(const Op& op) {
 Value scatter_operator(const Op& op) {
   const Value x = op.input("x");
   const Value rows = flatten(row_indices(op, x.dim(0)));
-  const Value updates = narrow(with_rank(op.input("updates"), x.rank()), 0, 0, rows.size());
+  Value updates = with_rank(op.input("updates"), x.rank());
+  if (updates.dim(0) != rows.size()) updates = narrow(updates, 0, 0, rows.size());
   if (op.flag("overwrite", true)) return scatter(x, rows, updates, Combine::kReplace);
   return scatter(scatter(x, rows, scalar(0, x.dtype()), Combine::kReplace), rows, updates, Combine::kSum);
 }
