@@ -90,8 +90,11 @@ struct Attention {
     if (layout.row_stride() != 0 && layout.column_stride() != 0)
       return kernels.transpose(mask, layout.row_stride(), queries, key_count, to, width);
     for (int64_t key = 0; key < key_count; ++key, mask += layout.column_stride(), to += width) {
-      layout.row_stride() == 0 ? kernels.fill(*mask, width, to)
-                               : kernels.map(VectorOp::kCopy, mask, nullptr, nullptr, to, queries);
+      if (layout.row_stride() == 0) {
+        kernels.fill(*mask, width, to);
+      } else {
+        std::copy_n(mask, queries, to);
+      }
     }
   }
 
