@@ -26,6 +26,23 @@ python3 scripts/list_operators.py build > docs/operators.md
 ```
 """
 
+DIFFERENCES = """\
+## Where Paddle's answer differs
+
+In these corners Paddle's CPU kernel contradicts the operator's definition. Oarlock follows the definition.
+
+| Operator | When | What Paddle does |
+| --- | --- | --- |
+| `split` | The file holds a negative axis, which the Python API never writes | Cuts the flattened tensor |
+| `take_along_axis`, `put_along_axis` | The index is the shorter on another axis | Mixes up the rows |
+| `pool2d`, `pool3d` | `adaptive` with the type `max` | Ignores `adaptive` but for the shape |
+| `fusion_gru` | `origin_mode` | Ignores it |
+| `box_coder` | Decoding float64 with the attribute `variance` | Reads its floats as doubles |
+
+`topk`, `argsort` and `kthvalue` put the first of equal elements first, and `topk` always sorts; Paddle's
+order is unspecified there. The vectors of `svd` and `eigh` may differ from Paddle's in sign.
+"""
+
 # The dialects in which each operator of each family exists.
 Families = dict[str, dict[str, set[str]]]
 
@@ -82,6 +99,7 @@ def page(build: Path) -> str:
         table("Paddle", ["Family", "Every generation", "Fluid and 2.x only", "3.x only"], paddle_rows),
         table("Anakin", ["Family", "Operators"], family_rows(families, [{"anakin"}])),
         table("Refused", ["Operators", "Why"], refused_rows),
+        DIFFERENCES,
     ]
     return "\n".join(sections)
 
