@@ -230,7 +230,7 @@ TEST(Loops, ComputeInvariantsOnceAndOnlyIfTheyTurn) {
     Context context(op.model({total}, {.optimize = optimize}), {.profile = true});
     EXPECT_THAT(numbers(run(context, {integers({3}), floats({1, 10}), integers({1})})[0]), ElementsAre(90));
     EXPECT_THAT(numbers(run(context, {integers({0}), floats({1, 10}), integers({99})})[0]), ElementsAre(0));
-    const int64_t gathers = calls(context.take_profile(), "gather");
+    const int64_t gathers = calls(context.take_profile(), "gather [");
     EXPECT_THAT(gathers,
                 optimize ? testing::Matcher<int64_t>(AllOf(testing::Ge(1), testing::Le(3))) : testing::Eq(9));
   }
