@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 MAX_SOURCES_IN_UNIT = 24
 
-# For the examples and the fuzzer, which are projects of their own.
+# For the examples and the fuzzers, which the main build leaves out.
 OTHER_FLAGS = (
     "-std=c++20",
     "-Wall",

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/blocks.h"
 #include "base/platform.h"
 #include "base/thread_pool.h"
 
@@ -125,6 +126,9 @@ void Chain::seal() {
     parts_ = splits_channels ? parts : 1;
     if (task_count(flops, 2, threads_) == 1) threads_ = 1;
   }
+  int64_t turns = 0;
+  for (const Link& link : links_) turns += ceil_div(output_shape(link)[1], link.job.band);
+  require_room(turns, 2 * sizeof(Turn));
   turns_.resize(last.strips.size());
   for (size_t strip = 0; strip < turns_.size(); ++strip) plan_turns(strip);
 
