@@ -128,7 +128,7 @@ Value bernoulli(const Op& op) {
 template <class Sample>
 Tensor draw_for_each(const Op& op, std::string_view name, const Sample& sample) {
   constexpr double kLargest = 0x1p53;
-  const Tensor numbers = op.tensor(name).converted(DType::kFloat64).clone();
+  Tensor numbers = op.tensor(name).converted(DType::kFloat64).clone();
   Engine engine = engine_for(op);
   int64_t position = 0;
   for (double& number : numbers.elements<double>()) {

@@ -11,6 +11,8 @@
 namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
 
+// NOLINTBEGIN(misc-redundant-expression): comparing a number with itself finds a NaN, in any type.
+
 // How a T lies in memory.
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
@@ -344,6 +346,8 @@ void multiply_doubles(const double* a, int64_t rows, int64_t depth, const double
     }
   }
 }
+
+// NOLINTEND(misc-redundant-expression)
 
 }  // namespace
 
