@@ -21,6 +21,12 @@ using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 template <class T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, hwy::MakeUnsigned<T>, T>;
 
+template <class T>
+OARLOCK_INLINE bool is_nan(T x) {
+  if constexpr (std::is_floating_point_v<T>) return __builtin_isnan(x) != 0;
+  return false;
+}
+
 template <class Visitor>
 OARLOCK_INLINE auto visit(Element type, const Visitor& visitor) {
   switch (type) {
@@ -143,8 +149,8 @@ MapLoop arithmetic_loop(VectorOp op) {
     case VectorOp::kAdd: return loop<W>([](W a, W b) -> W { return a + b; });
     case VectorOp::kSubtract: return loop<W>([](W a, W b) -> W { return a - b; });
     case VectorOp::kMultiply: return loop<W>([](W a, W b) -> W { return a * b; });
-    case VectorOp::kMin: return loop<T>([](T a, T b) { const T least = a < b ? a : b; return a != a ? a : least; });
-    case VectorOp::kMax: return loop<T>([](T a, T b) { const T most = a > b ? a : b; return a != a ? a : most; });
+    case VectorOp::kMin: return loop<T>([](T a, T b) { const T least = a < b ? a : b; return is_nan(a) ? a : least; });
+    case VectorOp::kMax: return loop<T>([](T a, T b) { const T most = a > b ? a : b; return is_nan(a) ? a : most; });
     default: return comparison_loop<T>(op);
   }
 }
@@ -223,7 +229,7 @@ MapLoop cast_loop(Element from, Element to) {
 // True for a NaN, unless the leader is one too.
 template <bool kLargest, class T>
 OARLOCK_INLINE bool beats(T x, T leader) {
-  return (int{!(kLargest ? x <= leader : x >= leader)} & int{leader == leader}) != 0;
+  return (int{!(kLargest ? x <= leader : x >= leader)} & int{!is_nan(leader)}) != 0;
 }
 
 // Leaders are rare, so the branch is well predicted. Nothing beats a NaN.
@@ -231,7 +237,7 @@ template <bool kLargest, class T>
 int64_t find_extreme(const T* x, int64_t count) {
   int64_t best = 0;
   T leader = x[0];
-  for (int64_t i = 1; i < count && leader == leader; ++i) {
+  for (int64_t i = 1; i < count && !is_nan(leader); ++i) {
     while (i < count && (kLargest ? x[i] <= leader : x[i] >= leader)) ++i;
     if (i < count) leader = x[best = i];
   }
