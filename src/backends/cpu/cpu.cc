@@ -25,6 +25,7 @@ class CpuSession final : public Session {
     }
     for (size_t slot = 0; slot < schedule.slots.size(); ++slot) {
       memory_[slot] = schedule.slots[slot].constant.bytes();
+      if (schedule.slots[slot].host >= 0) hosted_slots_.push_back(slot);
       if (const auto* input = schedule.slots[slot].value.node().as<core::Input>())
         input_slots_.emplace_back(input->position, slot);
     }
@@ -56,6 +57,7 @@ class CpuSession final : public Session {
                            output_buffer(i, inputs, outputs, workspace));
       memory_[schedule_.output_slots[i]] = outputs.back().bytes();
     }
+    for (const size_t slot : hosted_slots_) memory_[slot] = memory_[schedule_.slots[slot].host];
     for (size_t i = 0; i < stages_.size(); ++i) {
       RunGuard::checkpoint();
       stages_[i]->run(memory_, arena + scratch_offsets_[i], workspace.profile);
@@ -68,7 +70,8 @@ class CpuSession final : public Session {
   };
 
   bool is_in_arena(size_t slot) const {
-    return schedule_.slots[slot].producer >= 0 && !schedule_.slots[slot].is_output;
+    return schedule_.slots[slot].producer >= 0 && !schedule_.slots[slot].is_output &&
+           schedule_.slots[slot].host < 0;
   }
 
   // Says whether anything that the stages depend on has changed.
@@ -164,6 +167,7 @@ class CpuSession final : public Session {
 
   const Schedule& schedule_;
   std::vector<std::pair<int, size_t>> input_slots_;
+  std::vector<size_t> hosted_slots_;
   std::map<int, std::weak_ptr<std::byte>> last_results_;  // By slot, of the steps that work in place.
   const Extents* bound_to_ = nullptr;
 

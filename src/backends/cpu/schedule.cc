@@ -160,6 +160,12 @@ Schedule::Schedule(const Values& results, const Kernels& kernels) : outputs(resu
     output_slots.push_back(slot_of(output));
     slots[output_slots.back()].is_output = true;
   }
+  for (const int output : output_slots) {
+    const int producer = slots[output].producer;
+    if (producer < 0 || !steps[producer].step->works_in_place) continue;
+    Slot& source = slots[steps[producer].inputs[0]];
+    if (source.producer >= 0 && !source.is_output && source.readers.size() == 1) source.host = output;
+  }
 }
 
 }  // namespace oarlock::cpu

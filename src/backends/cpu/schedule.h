@@ -14,6 +14,7 @@ struct Schedule {
     int producer = -1;  // A step; -1 for an input or a constant.
     std::vector<int> readers;
     bool is_output = false;
+    int host = -1;  // An output that is computed from it in place, and lends it its memory.
     Tensor constant;
   };
 

@@ -228,6 +228,14 @@ TEST(Fusion, ChoosesWinogradWhereItPays) {
   EXPECT_THAT(compile({1, 1, 1, 32}, function).steps, ElementsAre("conv"));
 }
 
+TEST(Fusion, ChainsAChoiceAmongChannels) {
+  const auto function = [](Sketch& sketch, const Value& x) {
+    return arg_reduce(x + sketch.weight({5}), 3, true, true);
+  };
+  EXPECT_THAT(compile({1, 8, width_worth_chaining(8 * 5), 5}, function, kExact).steps,
+              ElementsAre("add >", "arg_reduce"));
+}
+
 TEST(Fusion, ChainsOnlyLargePictures) {
   const auto function = [](Sketch& sketch, const Value& x) {
     const Value large = resize(channels_last(x), {{x.dim(2) * 2}, {x.dim(3) * 2}}, {});

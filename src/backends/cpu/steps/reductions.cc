@@ -110,7 +110,27 @@ class Reducer {
 class ReductionStep final : public Step {
  public:
   ReductionStep(const Kernels& table, Node& node)
-      : Step(table, name_of(node), node.inputs, outputs_of(node)) {}
+      : Step(table, name_of(node), node.inputs, outputs_of(node)) {
+    works_in_place = node.as<core::Softmax>() != nullptr;
+    has_typed_rows = true;
+  }
+
+  // A segmentation ends by choosing among its channels, which then need never be whole in memory.
+  std::optional<RowJob> bind_rows(const Binding& binding) const override {
+    const auto* op = outputs[0].node().as<core::ArgReduce>();
+    const Shape& shape = binding.inputs[0];
+    if (op == nullptr || op->axis != 3 || shape[3] == 0 || inputs[0].dtype() != DType::kFloat32)
+      return std::nullopt;
+    return RowJob{.scratch = kShortRow * kTurnedRows,
+                  .needs = [](size_t, Interval rows) { return rows; },
+                  .run =
+                      [this, op, width = shape[2], channels = shape[3]](const Band& band) {
+                        const int64_t y = band.rows.begin;
+                        find_in_rows(*op, reinterpret_cast<const std::byte*>(band.inputs[0][y]), width,
+                                     channels, static_cast<int64_t*>(band.output.at(y, sizeof(int64_t))),
+                                     band.scratch);
+                      }};
+  }
 
   std::optional<Job> bind(const Binding& binding) const override {
     const Node& node = outputs[0].node();
@@ -123,6 +143,29 @@ class ReductionStep final : public Step {
   }
 
  private:
+  // Short rows would leave most lanes idle, so they are turned into columns, this many at a time.
+  static constexpr int64_t kShortRow = 24;
+  static constexpr int64_t kTurnedRows = 256;
+
+  void find_in_rows(const core::ArgReduce& op, const std::byte* x, int64_t rows, int64_t extent, int64_t* out,
+                    float* scratch) const {
+    const DType dtype = inputs[0].dtype();
+    const Element type = element_of(dtype).value();
+    const int64_t row_bytes = extent * size_of(dtype);
+    if (dtype != DType::kFloat32 || extent > kShortRow) {
+      for (int64_t row = 0; row < rows; ++row)
+        kernels.find_extremes(type, op.largest, x + row * row_bytes, 1, extent, 1, out + row);
+      return;
+    }
+    for (int64_t row = 0; row < rows; row += kTurnedRows) {
+      const int64_t count = std::min(kTurnedRows, rows - row);
+      kernels.transpose(reinterpret_cast<const float*>(x + row * row_bytes), extent, count, extent, scratch,
+                        kTurnedRows);
+      kernels.find_extremes(type, op.largest, reinterpret_cast<std::byte*>(scratch), kTurnedRows, extent,
+                            count, out + row);
+    }
+  }
+
   Job bind(const core::Reduce& op, const Binding& binding) const {
     const DType dtype = outputs[0].dtype();
     Shape shape = binding.inputs[0];
@@ -167,16 +210,16 @@ class ReductionStep final : public Step {
     const AxisSplit split = split_at_axis(binding.inputs[0], op.axis);
     const Element type = element_of(inputs[0].dtype()).value();
     const int64_t size = size_of(inputs[0].dtype());
-    return piecewise(
-        split, 1, binding.threads, [=, this](const Piece& piece, const Operands& operands, float*) {
+    Job job = piecewise(
+        split, 1, binding.threads, [=, this](const Piece& piece, const Operands& operands, float* scratch) {
           const std::byte* x = operands.inputs[0] + piece.start * size;
           int64_t* out = operands.output<int64_t>() + piece.outer * split.inner + piece.column;
           if (split.inner > 1)
             return kernels.find_extremes(type, op.largest, x, split.inner, split.extent, piece.count, out);
-          for (int64_t row = 0; row < piece.count; ++row)
-            kernels.find_extremes(type, op.largest, x + row * split.extent * size, 1, split.extent, 1,
-                                  out + row);
+          find_in_rows(op, x, piece.count, split.extent, out, scratch);
         });
+    job.scratch = kShortRow * kTurnedRows;
+    return job;
   }
 
   Job bind(const core::Scan& op, const Binding& binding) const {
@@ -211,8 +254,6 @@ class ReductionStep final : public Step {
 
   Job bind(const core::Softmax& op, const Binding& binding) const {
     constexpr auto kLowest = static_cast<float>(core::Softmax::kLowestExponent);
-    constexpr int64_t kShortRow = 24;
-    constexpr int64_t kTurnedRows = 256;
     const AxisSplit split = split_at_axis(binding.inputs[0], op.axis);
     Job job = piecewise(
         split, 3, binding.threads, [=, this](const Piece& piece, const Operands& operands, float* scratch) {
@@ -222,7 +263,6 @@ class ReductionStep final : public Step {
             return kernels.softmax_columns(x, split.inner, split.extent, piece.count, kLowest, out);
           if (split.extent > kShortRow || piece.count < 4)
             return kernels.softmax_rows(x, piece.count, split.extent, kLowest, out);
-          // Short rows would leave most lanes idle, so they are turned into columns and back.
           for (int64_t row = 0; row < piece.count; row += kTurnedRows) {
             const int64_t rows = std::min(kTurnedRows, piece.count - row);
             kernels.transpose(x + row * split.extent, split.extent, rows, split.extent, scratch, kTurnedRows);
