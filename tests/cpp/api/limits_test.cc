@@ -42,9 +42,10 @@ TEST_P(Limits, MemoryCountsTheScratchAsWellAsTheOutputs) {
 
 TEST_P(Limits, MemoryThatALoopHasDroppedDoesNotCount) {
   paddle_infer::Config limited = config("loop");
-  limited.SetMemoryLimit(1000);
+  // Room for one turn's scratch memory, but not for a byte from every turn.
+  limited.SetMemoryLimit(16000);
   Predictor predictor(limited);
-  EXPECT_EQ(count_to(predictor, 2000), 2000);
+  EXPECT_EQ(count_to(predictor, 20000), 20000);
 }
 
 TEST_P(Limits, ARunThatNoMachineCanHoldIsRefused) {
