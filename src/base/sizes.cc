@@ -15,6 +15,10 @@ int64_t element_count(std::span<const int64_t> shape) {
       fail("the shape {} has more elements than 64 bits can count", Shape(shape.begin(), shape.end()));
     }
   }
+  // No memory bounds an empty tensor, and its extents get multiplied by element sizes and by other extents.
+  constexpr int64_t kMaxEmptyProduct = int64_t{1} << 48;
+  if (empty && count > kMaxEmptyProduct)
+    fail("the shape {} is empty, but its other extents are too large", Shape(shape.begin(), shape.end()));
   return empty ? 0 : count;
 }
 

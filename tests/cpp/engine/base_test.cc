@@ -16,6 +16,7 @@ using testing::ThrowsMessage;
 TEST(Sizes, RefuseOverflowAndNegativeExtents) {
   EXPECT_THROW(element_count(Shape{1LL << 40, 1LL << 40}), Error);
   EXPECT_THROW(element_count(Shape{2, -1}), Error);
+  EXPECT_THROW(element_count(Shape{0, INT64_MAX}), Error);
   EXPECT_EQ(element_count(Shape{3, 0, 2}), 0);
 }
 
