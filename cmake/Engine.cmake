@@ -51,6 +51,9 @@ oarlock_layer(passes -O2)
 oarlock_layer(backends -O2 oarlock::protozero oarlock::xxhash)
 file(GLOB describing_sources ${PROJECT_SOURCE_DIR}/src/backends/onnx/*.cc ${PROJECT_SOURCE_DIR}/src/backends/tensorrt/*.cc)
 set_source_files_properties(${describing_sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
+# It multiplies the weights of merged layers while a model loads.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/backends/reference/networks.cc
+  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 oarlock_layer(runtime -O2)
 include(${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake)
 
