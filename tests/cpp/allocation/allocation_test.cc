@@ -131,7 +131,7 @@ TEST(FailedAllocations, InTheCApi) {
 // again, so an allocation that fails in between frees that member twice.
 bool takes_singular_values(const std::string& name) {
   return std::ranges::any_of(std::array{"linalg/svd", "linalg/singular_values", "linalg/matrix_rank",
-                                        "linalg/lstsq", "linalg/complex_vectors"},
+                                        "linalg/lstsq", "linalg/vectors", "linalg/complex_vectors"},
                              [&](const char* start) { return name.starts_with(start); });
 }
 
