@@ -16,7 +16,7 @@ namespace oarlock {
 enum class Dialect : uint8_t {
   kLegacy,  // ProgramDesc: Fluid and 2.x. Slots have names.
   kPir,     // 3.x JSON. Slots have positions, and types have no dialect prefix.
-  kAnakin,  // One input slot and one output slot, both without names.
+  kAnakin,  // Slots have positions: the operands, and then each weight.
 };
 
 // An index into Program::variables.

@@ -55,9 +55,10 @@ struct ResizeAxis {
 // states:
 //
 //   kSimple   h' = candidate(x + hW)
-//   kLstm     [a i f o] = x + hW;  c' = candidate(a) gate(i + c p0) + c gate(f + c p1);  h' = gate(o + c' p2)
-//   cell(c') kGru      [u r] = gate(x_ur + h W_ur);  a = candidate(x_a + (r h) W_a) kGruLate  [u r] likewise;
-//   a = candidate(x_a + r (h W_a + b))
+//   kLstm     [a i f o] = x + hW;  c' = candidate(a) gate(i + c p0) + c gate(f + c p1)
+//             h' = gate(o + c' p2) cell(c')
+//   kGru      [u r] = gate(x_ur + h W_ur);  a = candidate(x_a + (r h) W_a)
+//   kGruLate  [u r] likewise;  a = candidate(x_a + r (h W_a + b))
 //             both: h' = u h + (1 - u) a if `update_keeps_old`, else (1 - u) h + u a
 struct Cell {
   enum Kind : uint8_t { kSimple, kLstm, kGru, kGruLate };

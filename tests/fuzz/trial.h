@@ -4,18 +4,19 @@
 //
 // OP is an operation's number, and VAR a variable's name.
 //
-//     mode plain|reference|threads    How the model is run.
-//     then CASE                       Appends another model, which reads this one's first output.
-//     become OP TYPE                  Changes the operator.
-//     set OP NAME int|float|text ...  Sets an attribute to these values.
-//     unset OP NAME                   Removes it.
-//     wire OP SLOT VAR...             Sets an input slot, given by number or name. "-" is an unassigned
-//     value. results OP SLOT COUNT           Gives an output slot that many more variables, which become
-//     outputs. declare VAR EXTENT...           Changes a declared shape. freeze VAR Turns an input into a
-//     weight. shape VAR EXTENT...             These five change an input or a weight. type VAR DTYPE element
-//     VAR INDEX VALUE fill VAR VALUE lod VAR LEVEL OFFSET...         Without offsets, drops that level and
-//     those after it. extent OLD NEW inputs|all       Changes an extent wherever it occurs, which often keeps
-//     a model valid.
+// - `mode plain|reference|threads`: how the model is run.
+// - `then CASE`: appends another model, which reads this one's first output.
+// - `become OP TYPE`: changes the operator.
+// - `set OP NAME int|float|text ...`: sets an attribute to these values.
+// - `unset OP NAME`: removes it.
+// - `wire OP SLOT VAR...`: sets an input slot, given by number or name. "-" is an unassigned value.
+// - `results OP SLOT COUNT`: gives an output slot that many more variables, which become outputs.
+// - `declare VAR EXTENT...`: changes a declared shape.
+// - `freeze VAR`: turns an input into a weight.
+// - `shape VAR EXTENT...`, `type VAR DTYPE`, `element VAR INDEX VALUE`, `fill VAR VALUE`: change an input or
+//   a weight.
+// - `lod VAR LEVEL OFFSET...`: likewise. Without offsets, drops that level and those after it.
+// - `extent OLD NEW inputs|all`: changes an extent wherever it occurs, which often keeps a model valid.
 #pragma once
 
 #include <string>

@@ -27,3 +27,14 @@ def test_cpp_examples_compile_and_run(tmp_path):
     flags = ["-std=c++11", f"-I{ROOT}/include", f"-L{BUILD}", "-lpaddle_inference", f"-Wl,-rpath,{BUILD}"]
     run(os.environ.get("CXX", "c++"), "-xc++", "-", *flags, "-o", tmp_path / "examples", input=source)
     assert run(tmp_path / "examples", cwd=ROOT).stderr == ""
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([\w./-]+)[)#]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*\]\(docs/(.*?)\)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
