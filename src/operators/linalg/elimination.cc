@@ -6,7 +6,9 @@
 
 namespace oarlock::factorizations {
 
+// Eigen binds a reference to the first element even of an empty right-hand side.
 void solve(Tensors inputs, Tensors outputs) {
+  if (outputs[0].size() == 0) return;
   for_each_matrix(inputs[0], [&]<class T>(const Matrix<T>& a, int64_t index) {
     const Eigen::PartialPivLU<Matrix<T>> factors(a);
     require((factors.matrixLU().diagonal().array() != T(0)).all(), "matrix {} of the input is singular",
@@ -17,6 +19,7 @@ void solve(Tensors inputs, Tensors outputs) {
 }
 
 void solve_triangular(Tensors inputs, Tensors outputs, bool upper) {
+  if (outputs[0].size() == 0) return;
   for_each_matrix(inputs[0], [&]<class T>(const Matrix<T>& a, int64_t index) {
     Matrix<T> x = matrix_at<T>(inputs[1], index);
     if (upper) {
