@@ -3,17 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/steps/steps.h"
+
 namespace oarlock::cpu {
 namespace {
 
 constexpr int kMaxSteps = 8;  // Between the first product and the softmax.
-
-bool is_contiguous_along(const Value& value, int64_t axis) {
-  const auto* view = value.node().as<core::Strided>();
-  if (view == nullptr) return value.axis(axis) == value.rank() - 1;
-  const core::Strided::Axis& along = view->axes[value.axis(axis)];
-  return !view->starts.empty() && along.source == std::ssize(view->starts) - 1 && along.step == 1;
-}
 
 bool reorders_leading_axes(const Node& node) {
   const auto* view = node.as<core::Strided>();

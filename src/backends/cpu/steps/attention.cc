@@ -44,8 +44,7 @@ struct Attention {
 
   int64_t blocks() const { return ceil_div(query_count, block); }
 
-  // Rows a power of two apart would fall on the same sets of the cache.
-  int64_t value_stride() const { return round_up(key_count, 32) + 16; }
+  int64_t value_stride() const { return staggered_stride(key_count); }
 
   std::array<int64_t, 6> scratch_sizes() const {
     const int64_t scores = checked_multiply(key_count, block);
@@ -167,12 +166,9 @@ class AttentionStep final : public Step {
   }
 
   std::optional<Job> bind(const Binding& binding) const override {
-    const auto extents = [&](std::span<const Dim> dims) {
-      Shape shape;
-      for (const Dim dim : dims) shape.push_back(binding.extents(dim));
-      return shape;
+    const auto batches_of = [&](const Dims& dims) {
+      return binding.extents(std::span(dims).first(dims.size() - 2));
     };
-    const auto batches_of = [&](const Dims& dims) { return extents(std::span(dims).first(dims.size() - 2)); };
     const Shape batches = batches_of(pattern_.product.shape());
     int64_t vectors = 1;
     while (kernels.product.tile_rows[vectors + 1] > 0) ++vectors;

@@ -7,19 +7,12 @@
 namespace oarlock::cpu {
 namespace {
 
-// Whether reading `value` in place walks its last axis one element at a time.
-bool has_contiguous_rows(const Value& value) {
-  const auto* view = value.node().as<core::Strided>();
-  return view != nullptr && !view->starts.empty() &&
-         view->axes.back().source == std::ssize(view->starts) - 1 && view->axes.back().step == 1;
-}
-
 class BatchedProductStep final : public Step {
  public:
   BatchedProductStep(const Kernels& table, Node& node)
       : Step(table, "matmul", {}, outputs_of(node)),
         transpose_b_(node.as<core::MatMul>()->transpose_b),
-        a_(node.inputs[0], has_contiguous_rows(node.inputs[0])),
+        a_(node.inputs[0], is_contiguous_along(node.inputs[0], -1)),
         b_(node.inputs[1], true) {
     inputs = {a_.source, b_.source};
     settings = a_.starts();

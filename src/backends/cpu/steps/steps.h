@@ -51,6 +51,12 @@ Values outputs_of(Node& node);
 // The weight of a Constant of non-empty float32, or null.
 const Weight* float_weight(const Value& value);
 
+// A stride for rows of `size` floats, such that they do not fall on the same sets of the cache.
+inline int64_t staggered_stride(int64_t size) { return round_up(size, 32) + 16; }
+
+// Whether reading `value` in place walks that axis one element at a time.
+bool is_contiguous_along(const Value& value, int64_t axis);
+
 // A value read in place through the view that it is, if it is one.
 struct ViewedValue {
   explicit ViewedValue(const Value& viewed, bool look_through);

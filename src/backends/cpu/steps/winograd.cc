@@ -16,9 +16,6 @@ constexpr int64_t kKeptBatchSize = 56 << 10;  // Floats of transformed input tha
 constexpr int64_t kTransformedBatchTiles = 64;  // Enough tiles to pay for transforming the weights.
 constexpr int64_t kPieceChannels = 64;
 
-// The 36 parts of a transformed array would otherwise fall on the same sets of the cache.
-int64_t point_stride(int64_t size) { return round_up(size, 32) + 16; }
-
 // The tiles that cover some outputs of one axis: `dilation` of them for every 4 * dilation.
 int64_t tile_count(int64_t outputs, int64_t dilation) {
   return outputs / (4 * dilation) * dilation + std::min(dilation, outputs % (4 * dilation));
@@ -135,9 +132,9 @@ class Winograd {
     return group * kept_size() + kWinogradPoints * depth() * panel * panels_.width;
   }
   int64_t sums_width(int64_t panel) const { return round_up(panels_.columns_of(panel), kernels_.lanes); }
-  int64_t input_stride() const { return point_stride(batch_tiles_ * tile_stride_); }
-  int64_t sums_stride() const { return point_stride(batch_tiles_ * sums_width(0)); }
-  int64_t weights_stride() const { return point_stride(kPieceChannels * panels_.width); }
+  int64_t input_stride() const { return staggered_stride(batch_tiles_ * tile_stride_); }
+  int64_t sums_stride() const { return staggered_stride(batch_tiles_ * sums_width(0)); }
+  int64_t weights_stride() const { return staggered_stride(kPieceChannels * panels_.width); }
 
   // The plain weights from row `k` of the depth on, for one of its block's nine taps. Null past the window.
   const float* plain_tap(int64_t group, int64_t panel, int64_t k, int64_t tap) const {
