@@ -53,13 +53,6 @@ const Weight* float_weight(const Value& value) {
              : nullptr;
 }
 
-bool is_contiguous_along(const Value& value, int64_t axis) {
-  const auto* view = value.node().as<core::Strided>();
-  if (view == nullptr) return value.axis(axis) == value.rank() - 1;
-  const core::Strided::Axis& along = view->axes[value.axis(axis)];
-  return !view->starts.empty() && along.source == std::ssize(view->starts) - 1 && along.step == 1;
-}
-
 ViewedValue::ViewedValue(const Value& viewed, bool look_through)
     : value(viewed),
       source(look_through && viewed.node().as<core::Strided>() != nullptr ? viewed.node().inputs[0]

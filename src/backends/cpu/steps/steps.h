@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "backends/cpu/attention_pattern.h"
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/step.h"
 #include "graph/strided.h"
+#include "passes/attention_pattern.h"
 
 namespace oarlock::cpu {
 
@@ -53,9 +53,6 @@ const Weight* float_weight(const Value& value);
 
 // A stride for rows of `size` floats, such that they do not fall on the same sets of the cache.
 inline int64_t staggered_stride(int64_t size) { return round_up(size, 32) + 16; }
-
-// Whether reading `value` in place walks that axis one element at a time.
-bool is_contiguous_along(const Value& value, int64_t axis);
 
 // A value read in place through the view that it is, if it is one.
 struct ViewedValue {

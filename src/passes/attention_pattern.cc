@@ -1,11 +1,9 @@
-#include "backends/cpu/attention_pattern.h"
+#include "passes/attention_pattern.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/steps/steps.h"
-
-namespace oarlock::cpu {
+namespace oarlock {
 namespace {
 
 constexpr int kMaxSteps = 8;  // Between the first product and the softmax.
@@ -49,6 +47,13 @@ Value step_back(const Value& scores, AttentionPattern& pattern) {
 
 }  // namespace
 
+bool is_contiguous_along(const Value& value, int64_t axis) {
+  const auto* view = value.node().as<core::Strided>();
+  if (view == nullptr) return value.axis(axis) == value.rank() - 1;
+  const core::Strided::Axis& along = view->axes[value.axis(axis)];
+  return !view->starts.empty() && along.source == std::ssize(view->starts) - 1 && along.step == 1;
+}
+
 std::optional<AttentionPattern> find_attention(Node& node, const Uses& uses) {
   const auto* second = node.as<core::MatMul>();
   if (second == nullptr || second->transpose_b || node.outputs[0].dtype != DType::kFloat32)
@@ -87,4 +92,4 @@ std::optional<AttentionPattern> find_attention(Node& node, const Uses& uses) {
   return pattern;
 }
 
-}  // namespace oarlock::cpu
+}  // namespace oarlock

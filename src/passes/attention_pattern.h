@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-namespace oarlock::cpu {
+namespace oarlock {
 
 struct AttentionPattern {
   struct Mask {
@@ -22,7 +22,10 @@ struct AttentionPattern {
   std::vector<const Node*> members;
 };
 
+// Whether reading `value` in place walks that axis one element at a time.
+bool is_contiguous_along(const Value& value, int64_t axis);
+
 // The attention whose second product is `node`, if nothing else reads what lies inside it.
 std::optional<AttentionPattern> find_attention(Node& node, const Uses& uses);
 
-}  // namespace oarlock::cpu
+}  // namespace oarlock
