@@ -1,6 +1,6 @@
 #include "backends/tensorrt/engine.h"
 
-#include "backends/tensorrt/plan_cache.h"
+#include "backends/gpu/disk_cache.h"
 
 namespace oarlock::tensorrt {
 namespace {
@@ -21,7 +21,7 @@ std::vector<OarlockInputRange> input_ranges(const Blueprint& blueprint, const Bo
 
 Device::Handle load_cached(const Device& device, const std::filesystem::path& file) {
   try {
-    const std::optional<std::string> plan = read_plan(file);
+    const std::optional<std::string> plan = gpu::read_cached(file);
     return plan ? device.load_engine(*plan) : nullptr;
   } catch (const Error&) {
     return nullptr;  // A new build replaces it.
@@ -38,9 +38,9 @@ Engine make_engine(const Blueprint& blueprint, const Bounds& bounds,
   const std::string onnx = onnx::serialize(blueprint.model);
   const bool caches = !options.cache_folder.empty();
   const std::filesystem::path file =
-      plan_file(options.cache_folder, onnx,
-                format("{} {} {} {} {} {}", bounds.least, bounds.usual, bounds.greatest,
-                       options.workspace_bytes, options.optimization_level, device.identity()));
+      gpu::cache_file(options.cache_folder, gpu::kEngines, onnx,
+                      format("{} {} {} {} {} {}", bounds.least, bounds.usual, bounds.greatest,
+                             options.workspace_bytes, options.optimization_level, device.identity()));
   if (Device::Handle cached = caches ? load_cached(device, file) : nullptr)
     return {std::move(cached), bounds};
 
@@ -54,7 +54,7 @@ Engine make_engine(const Blueprint& blueprint, const Bounds& bounds,
                                   is_cancelled);
   Engine engine{device.load_engine(plan), bounds};
   try {
-    if (caches) write_plan(file, std::move(plan));
+    if (caches) gpu::write_cached(file, std::move(plan));
   } catch (const Error& error) {
     options.log(
         format("a TensorRT engine is not cached: {}; choose a folder with SetOptimCacheDir", error.what()));

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "backends/gpu/process.h"
 #include "backends/tensorrt/engine.h"
-#include "backends/tensorrt/process.h"
 
 namespace oarlock::tensorrt {
 namespace {
@@ -28,7 +28,7 @@ void include(Bounds& bounds, const Shape& values) {
 struct Builds {
   // A build gives way to a later one, whose bounds are wider.
   bool is_cancelled(const BoundsPtr& bounds) {
-    if (!may_call_gpu() || is_closed) return true;
+    if (!gpu::may_call_gpu() || is_closed) return true;
     const std::lock_guard lock(mutex);
     return wanted != bounds;
   }
@@ -77,7 +77,7 @@ class Group final : public Executable {
       ranged_.insert(ranged_.end(), input.shape().begin(), input.shape().end());
     ranged_.insert(ranged_.end(), given_extents.begin(), given_extents.end());
     for (const Value& output : part.outputs) output_types.push_back(output.type());
-    if (ranges_.is_complete() && may_call_gpu()) {
+    if (ranges_.is_complete() && gpu::may_call_gpu()) {
       builds_->wanted = std::make_shared<const Bounds>(ranges_.bounds_of(ranged_, Extents()));
       start_build(builds_->wanted);
     }
@@ -94,7 +94,7 @@ class Group final : public Executable {
 
   // Null if none covers the run yet. One is then begun, if the ranges allow it.
   EnginePtr engine_for(const Extents& run) const {
-    if (!may_call_gpu()) {
+    if (!gpu::may_call_gpu()) {
       log_once("this process was forked after it had used the GPU, or is ending");
       return nullptr;
     }
@@ -138,7 +138,7 @@ class Group final : public Executable {
   void start_build(const BoundsPtr& bounds) const {
     if (!blueprint().options->builds_in_background) return builds_->build(bounds);
     try {
-      run_in_background([builds = builds_, bounds] { builds->build(bounds); });
+      gpu::run_in_background([builds = builds_, bounds] { builds->build(bounds); });
     } catch (const std::system_error& error) {
       builds_->close(format("no thread could be started to build its engine: {}", error.what()));
     }

@@ -1,4 +1,4 @@
-#include "backends/tensorrt/process.h"
+#include "backends/gpu/process.h"
 
 #include <atomic>
 #include <cstdlib>
@@ -8,7 +8,7 @@
 
 #include "base/platform.h"
 
-namespace oarlock::tensorrt {
+namespace oarlock::gpu {
 namespace {
 
 std::atomic<bool> is_forked = false;
@@ -75,4 +75,4 @@ bool may_call_gpu() { return !is_forked && !is_exiting; }
 
 void run_in_background(std::function<void()> job) { Queue::instance().add(std::move(job)); }
 
-}  // namespace oarlock::tensorrt
+}  // namespace oarlock::gpu

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-namespace oarlock::tensorrt {
+namespace oarlock::gpu {
 
 // Call it once the GPU's libraries are loaded.
 void note_gpu_in_use();
@@ -15,4 +15,4 @@ bool may_call_gpu();
 // should watch `may_call_gpu`. It must not throw.
 void run_in_background(std::function<void()> job);
 
-}  // namespace oarlock::tensorrt
+}  // namespace oarlock::gpu
