@@ -25,7 +25,7 @@ if(OARLOCK_BUILD_PYTHON)
   include(cmake/Python.cmake)
 endif()
 
-include(cmake/TensorRT.cmake)
+include(cmake/Gpu.cmake)
 
 if(OARLOCK_BUILD_TESTS)
   enable_testing()

@@ -186,7 +186,7 @@ struct PD_INFER_DECL AnalysisConfig {
   void EnableTensorRtEngine(int64_t workspace_size = 1 << 30, int max_batch_size = 1,
                             int min_subgraph_size = 3, Precision precision = Precision::kFloat32,
                             bool use_static = false, bool use_calib_mode = true, bool use_cuda_graph = false);
-  bool tensorrt_engine_enabled() const { return settings_.tensorrt.requested && use_gpu(); }
+  bool tensorrt_engine_enabled() const;
   Precision tensorrt_precision_mode() const { return settings_.tensorrt.precision; }
   void SetTRTDynamicShapeInfo(const oarlock::NamedShapes& min_shapes, const oarlock::NamedShapes& max_shapes,
                               const oarlock::NamedShapes& optim_shapes, bool disable_plugin_fp16 = false);

@@ -23,9 +23,10 @@ BELOW = {
     "src/backends/onnx": ["src/backends"],
     "src/backends/mixed": ["src/backends/cpu"],
     "src/backends/gpu": ["src/backends"],
+    "src/backends/cuda": ["src/backends/gpu", "src/backends/mixed"],
     "src/backends/tensorrt": ["src/backends/gpu", "src/backends/mixed", "src/backends/onnx"],
     "src/runtime": ["src/backends/cpu", "src/operators"],
-    "src/api": ["src/runtime", "src/backends/tensorrt", "include"],
+    "src/api": ["src/runtime", "src/backends/cuda", "src/backends/tensorrt", "include"],
     "src/cli": ["src/api"],
     "python": ["src/api"],
 }

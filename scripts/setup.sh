@@ -72,6 +72,11 @@ configure_address_sanitizer() {
   configure_sanitizer build/asan fuzzer-no-link,address,undefined
 }
 
+# build_corpus FOLDER [NAMES], from $corpus. Four stored answers are faults of Paddle's: see docs/operators.md.
+build_corpus() {
+  python3 "${corpus:?}/build.py" "$@" && rm -rf "$1"/operators/{split/03,take_along_axis/00}.*
+}
+
 # step NAME COMMAND...: runs a check and remembers its failure, so that one run reports every fault.
 failed_steps=()
 step() {

@@ -72,7 +72,34 @@ NumpyArray copy_to_cpu(const Handle& handle) {
   return to_numpy(copy);
 }
 
+// An array of CuPy, PyTorch or Numba, by the CUDA Array Interface.
+void share_gpu_array(Handle& handle, nb::handle array, const nb::dict& description) {
+  const nb::object type = nb::module_::import_("numpy").attr("dtype")(description["typestr"]);
+  const std::optional<DType> dtype = dtype_named(nb::cast<std::string>(type.attr("name")));
+  require(dtype && nb::cast<bool>(type.attr("isnative")), "an array of {} cannot be shared",
+          nb::str(type).c_str());
+  Shape shape = nb::cast<Shape>(description["shape"]);
+  if (const nb::object given = description.attr("get")("strides");
+      !given.is_none() && element_count(shape) > 0) {
+    const Shape strides = nb::cast<Shape>(given), dense = contiguous_strides(shape);
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      require(shape[axis] == 1 || strides.at(axis) == dense[axis] * size_of(*dtype),
+              "only a C-contiguous array can be shared");
+  }
+  const auto address = nb::cast<uintptr_t>(description["data"][0]);
+  const std::shared_ptr<const void> owner(array.inc_ref().ptr(), [](PyObject* object) {
+    const nb::gil_scoped_acquire locked;
+    Py_DecRef(object);
+  });
+  const auto turn = take_turn(handle.session());
+  handle.share_on_gpu(*dtype, std::move(shape), reinterpret_cast<void*>(address),
+                      owner);  // NOLINT(performance-no-int-to-ptr)
+}
+
 void share_external_data(Handle& handle, nb::handle data) {
+  if (const nb::object description = nb::getattr(data, "__cuda_array_interface__", nb::none());
+      !description.is_none())
+    return share_gpu_array(handle, data, nb::cast<nb::dict>(description));
   require(handle.side() == Side::kInput, "\"{}\" is an output; only inputs can share an array",
           handle.port().name);
   const std::shared_ptr<const ArrayView> array(new ArrayView(data), [](const ArrayView* view) {

@@ -58,11 +58,15 @@ void AnalysisConfig::EnableUseGpu(uint64_t memory_pool_init_size_mb, int device_
   gpu.precision = precision;
   const std::string obstacle = is_new ? oarlock::gpu_obstacle(settings_) : "";
   if (!obstacle.empty())
-    oarlock::log_line(oarlock::format(
-        "a GPU was asked for, but TensorRT cannot be used ({}); running on the CPU", obstacle));
+    oarlock::log_line(
+        oarlock::format("a GPU was asked for, but it cannot be used ({}); running on the CPU", obstacle));
 }
 
 bool AnalysisConfig::use_gpu() const { return oarlock::uses_gpu(settings_); }
+
+bool AnalysisConfig::tensorrt_engine_enabled() const {
+  return settings_.tensorrt.requested && oarlock::uses_tensorrt(settings_);
+}
 
 void AnalysisConfig::EnableTensorRtEngine(int64_t workspace_size, int max_batch_size, int min_subgraph_size,
                                           Precision precision, bool use_static, bool use_calib_mode,

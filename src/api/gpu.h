@@ -1,4 +1,4 @@
-// From the config's GPU and TensorRT settings to the mixed engine.
+// From the config's GPU and TensorRT settings to the backends.
 #pragma once
 
 #include <memory>
@@ -14,6 +14,10 @@ std::string gpu_obstacle(const Settings& settings);
 
 // Whether a GPU is asked for and can be used.
 bool uses_gpu(const Settings& settings);
+
+// Which backends then serve. With both, CUDA runs what TensorRT does not.
+bool uses_cuda(const Settings& settings);
+bool uses_tensorrt(const Settings& settings);
 
 // Null if the model is simply to run on the CPU.
 std::shared_ptr<const Compiler> gpu_compiler(const Settings& settings);

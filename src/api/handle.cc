@@ -1,5 +1,7 @@
 #include "api/handle.h"
 
+#include "backends/cuda/device.h"
+
 namespace oarlock {
 
 Handle::Handle(std::shared_ptr<Session> session, Side side, std::string_view name)
@@ -41,13 +43,15 @@ const Tensor& Handle::prepare(DType dtype, bool keep_external) {
   Session::Slot& state = slot();
   if (!state.shape) fail("the input \"{}\" has no shape; reshape it before giving it data", port().name);
   Tensor& input = session_->inputs_[index_].tensor;
-  const bool reusable = !state.external || (keep_external && state.memory.dtype() == dtype);
+  const bool reusable =
+      !state.external || (keep_external && state.on_gpu == nullptr && state.memory.dtype() == dtype);
   if (reusable && input.defined() && input.dtype() == dtype) return input;
 
   input = {};
   if (!reusable || !state.memory.defined() || state.memory.byte_size() < byte_size(dtype, *state.shape)) {
     state.memory = {};  // First, so that the old and the new are never both held.
     state.external = false;
+    state.on_gpu = nullptr;
     state.memory = session_->context().new_tensor(dtype, *state.shape);
   }
   input = Tensor(dtype, *state.shape, state.memory.buffer());
@@ -61,9 +65,27 @@ void Handle::share(Tensor memory) {
   }
   slot().memory = std::move(memory);
   slot().external = true;
+  slot().on_gpu = nullptr;
+}
+
+void Handle::share_on_gpu(DType dtype, Shape shape, const void* memory, std::shared_ptr<const void> owner) {
+  require(session_->gpu_ != nullptr,
+          "\"{}\" cannot be in a GPU's memory, since the model does not run on the CUDA backend; its place "
+          "must be kCPU",
+          port().name);
+  const int64_t bytes = byte_size(dtype, shape);
+  require(bytes == 0 || session_->gpu_->holds(memory, bytes),
+          "the {} bytes shared with \"{}\" are not in the memory of the predictor's GPU", bytes, port().name);
+  // Pages that nothing touches cost nothing.
+  const auto twin =
+      std::make_shared<std::pair<Buffer, std::shared_ptr<const void>>>(allocate(bytes), std::move(owner));
+  share(Tensor(dtype, std::move(shape), Buffer(twin, twin->first.get())));
+  slot().on_gpu = const_cast<void*>(memory);
 }
 
 const Tensor& Handle::tensor() const {
+  require(side_ == Side::kOutput || slot().on_gpu == nullptr,
+          "the input \"{}\" is in the GPU memory that was shared with it; read it there", port().name);
   if (value() != nullptr) return value()->tensor;
   if (side_ == Side::kInput) fail("the input \"{}\" has no data yet", port().name);
   fail("the output \"{}\" has no data; it needs a run that succeeds", port().name);

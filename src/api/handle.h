@@ -36,6 +36,9 @@ class Handle {
   // Runs read the input from `memory`, or leave the output there.
   void share(Tensor memory);
 
+  // Likewise, in the memory of the GPU that the CUDA backend uses.
+  void share_on_gpu(DType dtype, Shape shape, const void* memory, std::shared_ptr<const void> owner = {});
+
   // Refuses a tensor that is not set or computed.
   const Tensor& tensor() const;
 

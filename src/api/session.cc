@@ -5,6 +5,8 @@
 #include "api/gpu.h"
 #include "api/log.h"
 #include "api/settings.h"
+#include "backends/cuda/device.h"
+#include "backends/device_inputs.h"
 #include "base/blocks.h"
 #include "base/fork.h"
 #include "base/platform.h"
@@ -38,16 +40,19 @@ bool profile_requested_by_environment() {
 }  // namespace
 
 Session::Session(const Settings& settings)
-    : Session(load_model(settings), {.threads = std::max(settings.threads, 1),
-                                     .profile = settings.profile,
-                                     .limits = {settings.memory_limit, settings.time_limit}}) {
+    : Session(load_model(settings),
+              {.threads = std::max(settings.threads, 1),
+               .profile = settings.profile,
+               .limits = {settings.memory_limit, settings.time_limit}},
+              uses_cuda(settings) ? &cuda::Device::open(settings.gpu.device_id) : nullptr) {
   if (!settings.profile && !profile_requested_by_environment()) return;
   const std::vector<std::string> ignored = ignored_settings(settings);
   if (!ignored.empty()) log_line("these settings change nothing here: " + join(ignored, ", "));
 }
 
-Session::Session(std::shared_ptr<const Model> model, const ContextOptions& options)
+Session::Session(std::shared_ptr<const Model> model, const ContextOptions& options, const cuda::Device* gpu)
     : options_(options),
+      gpu_(gpu),
       context_(std::move(model), options),
       generation_(fork_generation()),
       inputs_(ports(Side::kInput).size()),
@@ -139,7 +144,7 @@ int64_t Session::shrink() {
 
 void Session::run() {
   try {
-    run(inputs_, outputs_);
+    run_on_slots();
     deliver_external_outputs();
   } catch (...) {
     outputs_.clear();  // So that the results of an earlier run cannot pass for this one's.
@@ -157,6 +162,20 @@ void Session::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& out
   context_.run(inputs, outputs);
 }
 
+void Session::run_on_slots() {
+  const auto is_on_gpu = [](const Slot& slot) { return slot.on_gpu != nullptr; };
+  if (std::ranges::none_of(input_slots_, is_on_gpu)) return run(inputs_, outputs_);
+  gpu_->wait_for_default_stream();
+  DeviceInputs on_gpu([this](const Tensor& twin, const void* original) {
+    gpu_->copy_now(twin.bytes(), original, twin.byte_size());
+  });
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (is_on_gpu(input_slots_[i]) && inputs_[i].tensor.defined())
+      on_gpu.add(inputs_[i].tensor, input_slots_[i].on_gpu);
+  }
+  run(inputs_, outputs_);
+}
+
 void Session::deliver_external_outputs() {
   for (size_t i = 0; i < output_slots_.size(); ++i) {
     if (!output_slots_[i].external) continue;
@@ -165,6 +184,10 @@ void Session::deliver_external_outputs() {
     require(result.dtype() == memory.dtype() && result.size() <= memory.size(),
             "the output \"{}\" is {}, which does not fit the {} shared with it", ports(Side::kOutput)[i].name,
             result, memory);
+    if (output_slots_[i].on_gpu != nullptr) {
+      gpu_->copy_now(output_slots_[i].on_gpu, result.bytes(), result.byte_size());
+      continue;
+    }
     const Tensor delivered(result.dtype(), result.shape(), memory.buffer());
     delivered.assign(result);
     result = delivered;

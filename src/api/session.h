@@ -23,6 +23,10 @@ enum class Side : uint8_t { kInput, kOutput };
 
 class Handle;
 
+namespace cuda {
+class Device;
+}  // namespace cuda
+
 // The backends have a Session too, and the linker would mix up the members of two classes of one name.
 inline namespace api {
 
@@ -31,12 +35,15 @@ inline namespace api {
 class Session {
  public:
   explicit Session(const Settings& settings);
-  Session(std::shared_ptr<const Model> model, const ContextOptions& options);
+  Session(std::shared_ptr<const Model> model, const ContextOptions& options,
+          const cuda::Device* gpu = nullptr);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  std::shared_ptr<Session> clone() const { return std::make_shared<Session>(context_.model(), options_); }
+  std::shared_ptr<Session> clone() const {
+    return std::make_shared<Session>(context_.model(), options_, gpu_);
+  }
 
   const std::vector<Port>& ports(Side side) const;
   std::vector<std::string> names(Side side) const;
@@ -70,13 +77,16 @@ class Session {
     std::optional<Shape> shape;  // Of an input, whose elements may not be set yet.
     Tensor memory;               // Where an input lies, or where the caller wants an output.
     bool external = false;       // `memory` is the caller's.
+    void* on_gpu = nullptr;      // The caller's memory is there, and `memory` stands for it on the host.
     std::thread::id sized_by;    // Who last gave the tensor its shape.
   };
 
+  void run_on_slots();
   void deliver_external_outputs();
   void recover_from_fork();
 
   ContextOptions options_;
+  const cuda::Device* gpu_;  // If the CUDA backend serves.
   Context context_;
   std::mutex mutex_;
   std::atomic<std::thread::id> holder_;

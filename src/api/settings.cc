@@ -114,9 +114,22 @@ std::vector<NamedSetting> remembered_settings(Settings& settings) {
   };
 }
 
-std::vector<NamedSetting> idle_settings(Settings& settings, bool on_gpu) {
+// Those of the GPU's settings that have an effect with the backends that `actual` gets, or else the others.
+std::vector<NamedSetting> gpu_settings(Settings& settings, const Settings& actual, bool in_effect) {
+  const bool on_gpu = uses_gpu(actual), on_tensorrt = on_gpu && uses_tensorrt(actual);
+  std::vector<NamedSetting> chosen = gpu_settings(settings);
+  std::erase_if(chosen, [&](const NamedSetting& setting) {
+    const std::string_view name = setting.name;
+    const bool needs_tensorrt =
+        name.starts_with("tensorrt_") && name != "tensorrt_precision" && name != "tensorrt_use_static";
+    return (needs_tensorrt ? on_tensorrt : on_gpu) != in_effect;
+  });
+  return chosen;
+}
+
+std::vector<NamedSetting> idle_settings(Settings& settings, const Settings& actual) {
   std::vector<NamedSetting> idle = remembered_settings(settings);
-  if (!on_gpu) std::ranges::copy(gpu_settings(settings), std::back_inserter(idle));
+  std::ranges::copy(gpu_settings(settings, actual, false), std::back_inserter(idle));
   return idle;
 }
 
@@ -155,7 +168,7 @@ std::string row(std::string_view name, std::string_view value) { return format("
 
 std::vector<NamedSetting> named_settings(Settings& settings) {
   std::vector<NamedSetting> all = effective_settings(settings);
-  std::ranges::copy(idle_settings(settings, false), std::back_inserter(all));
+  std::ranges::copy(idle_settings(settings, Settings()), std::back_inserter(all));
   return all;
 }
 
@@ -166,21 +179,19 @@ std::string summarize(Settings settings) {
   table += row("model_from_memory", value_text(settings.prog_buffer != nullptr));
   if (settings.onednn.bfloat16)
     table += row("products", has_bfloat16() ? "bfloat16" : "float32, since this processor has no bfloat16");
-  const bool on_gpu = uses_gpu(settings);
-  table += row("use_gpu", value_text(on_gpu));
-  for (const NamedSetting& setting : on_gpu ? gpu_settings(settings) : std::vector<NamedSetting>())
+  table += row("use_gpu", value_text(uses_gpu(settings)));
+  for (const NamedSetting& setting : gpu_settings(settings, settings, true))
     table += row(setting.name, value_text(setting));
   table += "Only remembered:\n";
-  for (const NamedSetting& setting : idle_settings(settings, on_gpu))
+  for (const NamedSetting& setting : idle_settings(settings, settings))
     table += row(setting.name, value_text(setting));
   return table;
 }
 
 std::vector<std::string> ignored_settings(Settings settings) {
   Settings untouched;
-  const bool on_gpu = uses_gpu(settings);
-  const std::vector<NamedSetting> defaults = idle_settings(untouched, on_gpu);
-  const std::vector<NamedSetting> actual = idle_settings(settings, on_gpu);
+  const std::vector<NamedSetting> defaults = idle_settings(untouched, settings);
+  const std::vector<NamedSetting> actual = idle_settings(settings, settings);
   std::vector<std::string> ignored;
   for (size_t i = 0; i < actual.size(); ++i) {
     const std::string value = value_text(actual[i]);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/device_inputs.h"
 #include "base/fork.h"
 #include "base/run_guard.h"
 
@@ -73,6 +74,7 @@ void Executor::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& ou
     if (result.array) unsupported("the output \"{}\" is a tensor array; choose a tensor as the output", name);
     require(result.data.tensor.defined(), "the output \"{}\" has no value: nothing that ran has assigned it",
             name);
+    DeviceInputs::fetch({&result.data.tensor, 1});
     outputs.push_back(std::move(result.data));
   }
 }
@@ -91,6 +93,7 @@ std::vector<Datum> Executor::run_block(const PlannedBlock& block) {
 }
 
 void Executor::run_instruction(const Instruction& instruction) {
+  DeviceInputs::fetch_all();
   const Operation& operation = *instruction.operation;
   if (instruction.kind == Instruction::kIf) {
     const bool taken = is_true(fetch(operation.inputs[0].variables[0]), instruction);

@@ -262,6 +262,7 @@ def install(stand_in, cache_folder, set_variable=os.environ.__setitem__):
     """Make it the GPU. Engines are built as soon as they are needed, on the caller's thread."""
     installed[0] = stand_in
     set_variable("OARLOCK_TENSORRT_LIBRARY", library()[0])
+    set_variable("OARLOCK_CUDA_LIBRARY", "/missing/cuda.so")
     set_variable("OARLOCK_TENSORRT_WAIT", "1")
     set_variable("XDG_CACHE_HOME", str(cache_folder))
     return stand_in

@@ -133,7 +133,7 @@ def test_groups_run_on_the_gpu_and_the_rest_natively(gpu, capfd):
     assert not gpu.engines and not gpu.contexts
 
 
-def test_the_gpu_alone_means_tensorrt_but_tensorrt_alone_means_the_cpu(gpu, capfd):
+def test_without_cuda_the_gpu_means_tensorrt_but_tensorrt_alone_means_the_cpu(gpu, capfd):
     config = oarlock.Config(str(MODEL))
     config.enable_tensorrt_engine()
     check(oarlock.create_predictor(config))

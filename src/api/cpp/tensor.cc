@@ -92,6 +92,8 @@ void* Tensor::Data(DataType dtype, PlaceType* place, int* size) const {
 
 void Tensor::Share(DataType dtype, const void* data, const std::vector<int>& shape, PlaceType place) {
   in_turn(handle_->session(), [&] {
+    if (place == PlaceType::kGPU)
+      return handle_->share_on_gpu(known_type(dtype), oarlock::engine_shape(shape), data);
     require_cpu(*handle_, place);
     handle_->share(oarlock::at_place(
         [&] { return oarlock::format("\"{}\"", name()); },

@@ -1,6 +1,7 @@
 #include "backends/mixed/mixed.h"
 
 #include "backends/cpu/cpu.h"
+#include "backends/device_inputs.h"
 #include "base/run_guard.h"
 #include "passes/passes.h"
 
@@ -9,6 +10,7 @@ namespace {
 
 struct CompiledPart {
   std::unique_ptr<Executable> executable;
+  bool offloaded;
   std::vector<int> input_slots, output_slots;
   std::vector<int> finished_slots;  // Nothing later reads them.
 };
@@ -44,11 +46,14 @@ class MixedSession final : public Session {
       RunGuard::checkpoint();
       const CompiledPart& part = executable_.parts[i];
       std::vector<Tensor> results;
-      sessions_[i]->run(read(part.input_slots), results, workspace);
+      const std::vector<Tensor> operands = read(part.input_slots);
+      if (!part.offloaded) DeviceInputs::fetch(operands);
+      sessions_[i]->run(operands, results, workspace);
       for (size_t j = 0; j < results.size(); ++j) slots[part.output_slots[j]] = std::move(results[j]);
       for (const int slot : part.finished_slots) slots[slot] = {};
     }
     outputs = read(executable_.output_slots);
+    DeviceInputs::fetch(outputs);
   }
 
  private:
@@ -64,13 +69,12 @@ std::unique_ptr<Executable> compile_natively(const Values& outputs, bool optimiz
   return cpu::compile(run_passes(outputs, optimize));
 }
 
-std::unique_ptr<Executable> compile(const Cut& cut, bool optimize, const GroupCompiler& compile_group) {
+std::unique_ptr<Executable> compile(const Cut& cut, const PartCompiler& compile_part) {
   auto mixed = std::make_unique<MixedExecutable>();
   mixed->output_slots = cut.output_slots;
   mixed->slot_count = cut.slot_count;
   for (const Part& part : cut.parts) {
-    mixed->parts.push_back({part.offloaded ? compile_group(part) : compile_natively(part.outputs, optimize),
-                            part.input_slots, part.output_slots});
+    mixed->parts.push_back({compile_part(part), part.offloaded, part.input_slots, part.output_slots});
   }
   std::vector<bool> read_later(cut.slot_count);
   for (const int slot : cut.output_slots) read_later[slot] = true;

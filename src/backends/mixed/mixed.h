@@ -1,4 +1,4 @@
-// Runs the parts of a cut graph in turn: its groups on a second backend, and the rest on the CPU's.
+// Runs the parts of a cut graph in turn: each on the backend that it was compiled for.
 #pragma once
 
 #include "backends/backend.h"
@@ -9,8 +9,8 @@ namespace oarlock::mixed {
 // A graph that no pass has seen, for the CPU.
 std::unique_ptr<Executable> compile_natively(const Values& outputs, bool optimize);
 
-using GroupCompiler = std::function<std::unique_ptr<Executable>(const Part& group)>;
+using PartCompiler = std::function<std::unique_ptr<Executable>(const Part& part)>;
 
-std::unique_ptr<Executable> compile(const Cut& cut, bool optimize, const GroupCompiler& compile_group);
+std::unique_ptr<Executable> compile(const Cut& cut, const PartCompiler& compile_part);
 
 }  // namespace oarlock::mixed

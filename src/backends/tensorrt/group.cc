@@ -3,6 +3,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "backends/device_inputs.h"
 #include "backends/gpu/process.h"
 #include "backends/tensorrt/engine.h"
 
@@ -51,7 +52,8 @@ struct Builds {
 
   void log_fallback(const std::string& reason) const {
     blueprint.options->log(
-        format("the TensorRT group that ends in {} runs on the CPU, since {}", place, reason));
+        format("the TensorRT group that ends in {} runs on {}, since {}", place,
+               blueprint.options->native && gpu::may_call_gpu() ? "the CUDA backend" : "the CPU", reason));
   }
 
   const Blueprint blueprint;
@@ -175,12 +177,13 @@ class GroupSession final : public Session {
   }
 
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, Workspace& workspace) override {
+    DeviceInputs::fetch(inputs);
     if (run_on_engine({inputs.begin(), inputs.end()}, outputs, workspace)) return;
     native_->run(inputs, outputs, workspace);
   }
 
  private:
-  // False leaves the run to the CPU, which also reports a bad index in its own words.
+  // False leaves the run to the native backend, which also reports a bad index in its own words.
   bool run_on_engine(std::vector<Tensor> inputs, std::vector<Tensor>& outputs, Workspace& workspace) {
     const Extents& extents = *extents_;
     const auto is_empty = [&](const TensorType& type) { return element_count(extents(type.shape)) == 0; };

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/sizes.h"
+#include "backends/compiler.h"
 
 namespace oarlock::tensorrt {
 
@@ -41,6 +41,9 @@ struct Options {
 
   // False builds on the caller's thread, when an engine is first needed.
   bool builds_in_background = true;
+
+  // Runs what TensorRT leaves, and answers while engines build. Null for the CPU.
+  std::shared_ptr<const Compiler> native;
 
   std::filesystem::path cache_folder;  // Empty for no cache.
   Log log = nullptr;

@@ -2,20 +2,12 @@
 
 #include "backends/mixed/mixed.h"
 #include "backends/tensorrt/group.h"
+#include "backends/tensorrt/native.h"
+#include "passes/named_operators.h"
 #include "passes/passes.h"
 
 namespace oarlock::tensorrt {
 namespace {
-
-// Whether one of `names` is the type or the output in the node's origin.
-bool is_named(const Node& node, const std::vector<std::string>& names) {
-  constexpr std::string_view kPirPrefix = "pd_op.";
-  const std::string origin = node.place();
-  return std::ranges::any_of(names, [&](std::string_view name) {
-    if (name.starts_with(kPirPrefix)) name.remove_prefix(kPirPrefix.size());
-    return origin.starts_with(format("{} -> ", name)) || origin.ends_with(format(" -> \"{}\"", name));
-  });
-}
 
 onnx::Translation translate(const Part& part, const Options& options) {
   std::vector<onnx::Input> inputs;
@@ -36,8 +28,9 @@ class MixedCompiler final : public Compiler {
   std::unique_ptr<Executable> compile(const LoweredGraph& graph) const override {
     const SourceRanges ranges(graph, *options_);
     const Cut parts = cut(graph.outputs, static_cast<int>(graph.input_names.size()), *options_);
-    return mixed::compile(parts, graph.optimize, [&](const Part& group) {
-      std::unique_ptr<Executable> native = mixed::compile_natively(group.outputs, graph.optimize);
+    return mixed::compile(parts, [&](const Part& group) {
+      std::unique_ptr<Executable> native = compile_native(group, graph, *options_);
+      if (!group.offloaded) return native;
       return compile_group(group,
                            {options_, device_, ranges, translate(group, *options_), std::move(native)});
     });

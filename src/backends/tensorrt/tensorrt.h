@@ -1,4 +1,4 @@
-// The mixed engine: groups run on TensorRT, and everything else on the CPU.
+// The mixed engine: groups run on TensorRT, and everything else natively.
 #pragma once
 
 #include "backends/compiler.h"

@@ -100,7 +100,8 @@ TEST(Cut, ThePartsComputeWhatTheWholeDoes) {
     const Cut cut = cut_graph(outputs, 2, without_tanh(static_cast<int>(seed % 3)));
     for (size_t i = 1; i < cut.parts.size(); ++i)
       EXPECT_NE(cut.parts[i].offloaded, cut.parts[i - 1].offloaded);
-    const auto mixed = mixed::compile(cut, true, [](const Part& group) {
+    const auto mixed = mixed::compile(cut, [](const Part& group) {
+      if (!group.offloaded) return mixed::compile_natively(group.outputs, true);
       for (const Node* node : topological_order(group.outputs)) EXPECT_NE(name_of(*node), "tanh");
       return reference::compile(group.outputs);
     });

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "backends/cpu/cpu.h"
+#include "backends/cuda/compiler.h"
 #include "backends/reference/reference.h"
 #include "graph/graph.h"
 #include "passes/passes.h"
@@ -192,6 +193,11 @@ Compiled expect_as_reference(const Drawing& draw, double tolerance, uint64_t see
     if (symbols == nullptr || !evaluate(*symbols, sketch.inputs, extents)) {
       const Values optimized = run_passes(graph, true);
       runners = compile_everywhere(optimized, sketch.bfloat16);
+      if (environment_number("OARLOCK_TEST_CUDA", 0) != 0) {
+        const std::shared_ptr<Executable> on_gpu = cuda::make_compiler({})->compile(
+            {graph, sketch.symbols, std::vector<std::string>(sketch.inputs.size())});
+        runners.insert(runners.begin(), {"CUDA", 1, on_gpu, on_gpu->start()});
+      }
       symbols = &sketch.symbols;
       listing = list_graph(optimized);
       ++compiled.variants;

@@ -1,6 +1,7 @@
 // Checks the passes and the CPU backend against the reference interpreter, on graphs that tests draw.
 //
 // OARLOCK_TEST_EFFORT=500 runs five times the usual rounds, and OARLOCK_TEST_SEED sets the first seed.
+// OARLOCK_TEST_CUDA=1 checks the CUDA backend too.
 #pragma once
 
 #include <functional>

@@ -10,11 +10,12 @@ import oarlock
 def runs_on_the_gpu(capfd, monkeypatch):
     config = oarlock.Config()
     config.enable_use_gpu(0)
-    assert config.use_gpu(), capfd.readouterr().err
+    config.enable_tensorrt_engine()
+    assert config.tensorrt_engine_enabled(), capfd.readouterr().err
     monkeypatch.setenv("OARLOCK_PROFILE", "1")
     yield
     log = capfd.readouterr().err
-    assert not [line for line in log.splitlines() if "runs on the CPU" in line]
+    assert not [line for line in log.splitlines() if "the TensorRT group" in line]
     assert any("tensorrt" in line.split() for line in log.splitlines()), "no profile has a step on TensorRT"
 
 

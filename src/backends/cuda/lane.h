@@ -1,0 +1,43 @@
+// What one clone has on the GPU, and all of its graphs use in turn: a stream, an arena, pinned memory for the
+// copies, and the libraries' plans.
+#pragma once
+
+#include <unordered_map>
+
+#include "backends/cuda/device.h"
+
+namespace oarlock::cuda {
+
+struct LibraryPlan {
+  Resource handle;  // Null if the library declined.
+  int64_t scratch_bytes = 0;
+};
+
+class Lane {
+ public:
+  explicit Lane(const Device& device);
+
+  const Device& device() const { return device_; }
+  void* stream() const { return stream_.get(); }
+
+  // These move when they grow, and the contents are lost.
+  std::byte* arena(int64_t bytes) { return reserve(arena_, MemoryKind::kDevice, bytes); }
+  std::byte* staging(int64_t bytes) { return reserve(staging_, MemoryKind::kPinned, bytes); }
+
+  LibraryPlan plan(const Operation& operation);
+
+ private:
+  struct Block {
+    Resource memory;
+    int64_t bytes = 0;
+  };
+
+  std::byte* reserve(Block& block, MemoryKind kind, int64_t bytes);
+
+  const Device& device_;
+  Resource stream_;
+  Block arena_, staging_;
+  std::unordered_map<std::string, LibraryPlan> plans_;  // By the bytes of the operation.
+};
+
+}  // namespace oarlock::cuda
