@@ -27,12 +27,13 @@ OARLOCK_DECLARE_ISA(avx512)
 #undef OARLOCK_DECLARE_ISA
 namespace avx512 {
 void add_bfloat16(Kernels& kernels);
-}
+void add_pairs(Kernels& kernels);
+}  // namespace avx512
 
 namespace {
 
-constexpr std::array<std::string_view, 7> kLevels{"baseline",  "dotprod", "sse4",       "avx2",
-                                                  "avx2_vnni", "avx512",  "avx512_vnni"};
+constexpr std::array<std::string_view, 8> kLevels{"baseline",  "dotprod", "sse4",        "avx2",
+                                                  "avx2_vnni", "avx512",  "avx512_vnni", "zen5"};
 
 #if defined(__x86_64__)
 // Older compilers' __builtin_cpu_supports does not know these two.
@@ -47,6 +48,14 @@ bool has_avx_vnni() {
   unsigned unused = 0;
   return __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused) != 0 && (eax & 1 << 4) != 0;
 }
+
+// Its family is 0xF, plus an extension of 0xB.
+bool is_zen5_or_later() {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  return __builtin_cpu_is("amd") && __get_cpuid(1, &eax, &unused, &unused, &unused) != 0 &&
+         (eax >> 20 & 0xFF) >= 0xB;
+}
 #endif
 
 // The tables point at each other, so `tables` has room for them all and is never moved.
@@ -57,10 +66,10 @@ void detect(std::vector<Kernels>& tables) {
     tables.push_back({.name = name, .narrower = above_vectors ? &tables.back() : nullptr});
     fill_table(tables.back());
   };
-  const auto extend = [&](const char* name, void (*add_dot_products)(Kernels&)) {
+  const auto extend = [&](const char* name, void (*add_kernels)(Kernels&)) {
     tables.push_back(tables.back());
     tables.back().name = name;
-    add_dot_products(tables.back());
+    add_kernels(tables.back());
   };
   add("baseline", baseline::fill_table);
 #if defined(__aarch64__)
@@ -81,6 +90,7 @@ void detect(std::vector<Kernels>& tables) {
   if (!__builtin_cpu_supports("avx512vnni")) return;
   extend("avx512_vnni", avx512::add_dot_products);
   if (__builtin_cpu_supports("avx512bf16")) avx512::add_bfloat16(tables.back());
+  if (is_zen5_or_later()) extend("zen5", avx512::add_pairs);
 #endif
 }
 

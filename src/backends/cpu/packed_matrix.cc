@@ -11,9 +11,6 @@ constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kBlockRows = 144;
 constexpr int64_t kBlockColumns = 512;
 
-// A multiple of every tile's rows.
-constexpr int64_t kRowMultiple = 24;
-
 // A smaller matrix is likely to be in L2 already.
 constexpr int64_t kPrefetchedSize = 16 << 10;
 
@@ -43,7 +40,7 @@ template <class Visit>
 void for_each_element(const MatrixLayout& layout, const Panels& panels, int64_t panel, const Visit& visit) {
   const int64_t width = panels.width_of(panel);
   for (int64_t k = 0; k < panels.depth; ++k) {
-    const int64_t row = k / layout.run * layout.tap_stride + k % layout.run * layout.run_stride;
+    const int64_t row = layout.row_offset(k);
     const int64_t first = k * width - k % panels.fold * (width - 1);
     for (int64_t j = 0; j < panels.columns_of(panel); ++j) {
       visit(row + j * layout.column_stride, first + j * panels.fold);
@@ -96,7 +93,12 @@ DepthBlock depth_block(const PanelProduct& product, int64_t fold, int64_t most, 
   const auto even_piece = [](int64_t total, int64_t limit) {
     return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
   };
-  if (product.run > most) return {tap, 1, start, round_up(even_piece(product.run - start, most), fold)};
+  if (product.run > most) {
+    const int64_t rest = product.run - start;
+    return {
+        tap, 1, start,
+        std::min(rest, round_up(even_piece(rest, most), product.balance != nullptr ? kPairedDepth : fold))};
+  }
   return {tap, product.taps == 1 ? 1 : even_piece(product.taps - tap, most / product.run), 0, product.run};
 }
 
@@ -268,7 +270,8 @@ void multiply(const PanelProduct& product, const Panels& panels, Interval chosen
   if (product.m <= panels.tile_rows()) {
     return multiply_block(product, panels, {0, product.m}, chosen, panels.depth, false);
   }
-  const int64_t block_rows = round_up(ceil_div(product.m, ceil_div(product.m, kBlockRows)), kRowMultiple);
+  // Balanced rows are one block already.
+  const int64_t block_rows = product.balance != nullptr ? product.m : even_block(product.m, kBlockRows);
   // Integer sums have nowhere to wait between two blocks of depth.
   const int64_t block_depth = product.initial_sums != nullptr ? panels.depth : kBlockDepth;
   const int64_t block_panels =

@@ -12,7 +12,18 @@ struct MatrixLayout {
   int64_t columns, column_stride;
   int64_t run, run_stride;
   int64_t taps = 1, tap_stride = 0;
+
+  int64_t row_offset(int64_t row) const { return row / run * tap_stride + row % run * run_stride; }
 };
+
+// A stride for rows of `size` floats, such that they do not fall on the same sets of the cache.
+inline int64_t staggered_stride(int64_t size) { return round_up(size, 32) + 16; }
+
+// The size of as few blocks of whole tiles as hold `rows`, with at most `most` in each.
+inline int64_t even_block(int64_t rows, int64_t most) {
+  constexpr int64_t kRowMultiple = 24;  // Of every tile's rows.
+  return round_up(ceil_div(rows, ceil_div(rows, most)), kRowMultiple);
+}
 
 // The shape of a packed matrix. Panel p holds its columns for each row in turn, zero-padded to whole vectors;
 // with a fold, for that many rows at a time.

@@ -6,11 +6,7 @@
 namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
 
-struct HalfPairs {
-  static constexpr int kFold = 1;
-  static constexpr int kTemporaries = 0;
-  static constexpr bool kIntegers = false;
-
+struct HalfPairs : Floats<1> {
   OARLOCK_INLINE void add(Vec& sum, Vec a, Vec b) {
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   }

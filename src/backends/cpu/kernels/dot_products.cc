@@ -7,8 +7,6 @@ namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
 
 struct Quadruples : IntegerArithmetic<int8_t, HWY_ARCH_X86 != 0 ? 128 : 0> {
-  static constexpr int kTemporaries = 0;
-
   OARLOCK_INLINE void add(Vec& sum, Vec a, Vec b) {
 #if HWY_ARCH_ARM_A64
     asm volatile(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"

@@ -39,6 +39,22 @@ struct Epilogue {
   bool gives_bytes = false;  // Stores int8; the stages then leave whole numbers in its range.
 };
 
+// Winograd's inner product: a1 b1 + a2 b2 = (a1 + b2)(a2 + b1) - a1 a2 - b1 b2. That is one multiplication
+// for two, since the last terms are summed once for each row and once for each column. Of every three steps
+// of the depth, one is plain and the next two are such a pair, which keeps adders and multipliers equally
+// busy.
+//
+// It rounds about as a plain sum does only where both sides are of a size. So each column and row of the
+// weights, and each row of the input, is first scaled by a power of two.
+inline constexpr int kPairedDepth = 3;
+
+struct Balance {
+  // What starts the sums of each row and column, and what restores their scale.
+  const float *row_terms, *row_factors;
+  const float *column_terms, *column_factors;
+  bool pairs;  // Otherwise every step is plain.
+};
+
 // Rows `first_row` to `m` of c[m, columns] = a[m, taps * run] b, for one panel of b.
 //
 // Row i of `a` starts at a + (i / line_length) * line_stride + (i % line_length) * a_stride, and is made of
@@ -59,6 +75,7 @@ struct PanelProduct {
   int64_t fold = 1;
   bool accumulate;              // For floats: adds to what c holds.
   const int32_t* initial_sums;  // For integers: one for each column, padded to whole vectors.
+  const Balance* balance;       // For PairedKernels.
 
   Epilogue epilogue;
   const void* residual;  // Laid out as c; null for none.
@@ -85,6 +102,28 @@ struct WordKernels {
   // Turns each row of x[rows, count], which is int8 or float32, into words of `a`. A row's last word is
   // filled up with finite values.
   void (*make_words)(const void* x, int64_t rows, int64_t count, float* words);
+};
+
+// A packed matrix to scale in place, and the arrays that then describe it. All are padded to whole vectors.
+struct WeightBalance {
+  float* packed;
+  int64_t depth, columns, panel_width;
+  float* depth_factors;  // What the input is to be multiplied by.
+  float *column_terms, *column_factors;
+  float* scratch;  // [depth, lanes]
+};
+
+struct PairedKernels {
+  ProductKernel product;  // Null where it is no faster.
+
+  // False, and with the weights spoilt, if some are too large or not numbers, or if many are near zero: such
+  // a column may ignore the very inputs that make a row large, and would still get their rounding.
+  bool (*balance_weights)(const WeightBalance& balance);
+
+  // Copies the product's rows of `a`, scaled, `stride` apart. False if one is beyond the range of pairs. The
+  // terms and factors are written in whole vectors.
+  bool (*balance_rows)(const PanelProduct& product, const float* depth_factors, float* out, int64_t stride,
+                       float* terms, float* factors);
 };
 
 // One output row of a depthwise convolution of a [width, channels] picture of floats or int8. The weights are
@@ -203,6 +242,7 @@ struct Kernels {
   const Kernels* narrower;
 
   ProductKernel product;
+  PairedKernels pairs;
   WordKernels integers, natural_numbers, bfloat16;  // The second is for inputs from 0 to 127.
 
   // out = x * factor. False, and soon, if those are not all values of an int8 but for float32's rounding.

@@ -4,15 +4,6 @@
 namespace oarlock::cpu::OARLOCK_ISA {
 namespace {
 
-template <int kDepthInVector>
-struct Floats {
-  static constexpr int kFold = kDepthInVector;
-  static constexpr int kTemporaries = 0;
-  static constexpr bool kIntegers = false;
-
-  OARLOCK_INLINE void add(Vec& sum, Vec a, Vec b) { add_product(sum, a, b); }
-};
-
 void multiply_floats(const PanelProduct& p) {
   if constexpr (kLanes >= kLeastFoldedLanes) {
     if (p.fold == 4) return multiply_rows<Floats<4>, 1>(p);

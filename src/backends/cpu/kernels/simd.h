@@ -9,7 +9,12 @@
 
 #include "backends/cpu/kernels/kernels.h"
 
+// A sanitizer would instrument every copy of an unrolled loop, and take minutes over each file.
+#if HWY_IS_ASAN || HWY_IS_TSAN
+#define OARLOCK_UNROLL _Pragma("GCC unroll 1")
+#else
 #define OARLOCK_UNROLL _Pragma("GCC unroll 32")
+#endif
 #define OARLOCK_INLINE static inline __attribute__((always_inline))
 #define OARLOCK_LAMBDA __attribute__((always_inline))
 

@@ -1,18 +1,28 @@
 // Matrix products: a tile of sums stays in registers while a row of the panel and one element of each row of
 // `a` stream past.
-//
-// An Arithmetic has `add(sum, a, b)`, the number of registers that it needs (kTemporaries), the panel's fold
-// (kFold), and whether the vectors' bits are integers (kIntegers).
 #pragma once
 
 #include "backends/cpu/kernels/tile.h"
 
 namespace oarlock::cpu::OARLOCK_ISA {
 
+// The arithmetic of a product. The others derive from this one.
+template <int kDepthInVector>
+struct Floats {
+  static constexpr int kFold = kDepthInVector;
+  static constexpr int kTemporaries = 0;    // The registers that `add` needs.
+  static constexpr bool kIntegers = false;  // Whether the vectors' bits are.
+  static constexpr bool kPairs = false;     // See Balance.
+
+  OARLOCK_INLINE void add(Vec& sum, Vec a, Vec b) { add_product(sum, a, b); }
+};
+
 // The sums, a row of the panel and one broadcast must fit the vector registers, and the rows' pointers the
 // general ones.
 template <class Arithmetic>
-constexpr int kWidestPanel = kHas32Registers ? 3 : 3 - Arithmetic::kTemporaries;
+constexpr int kWidestPanel = Arithmetic::kPairs ? 2
+                             : kHas32Registers  ? 3
+                                                : 3 - Arithmetic::kTemporaries;
 
 static constexpr int tile_rows(int vectors) { return kHas32Registers || vectors == 1 ? 8 : 12 / vectors; }
 
@@ -89,6 +99,44 @@ OARLOCK_INLINE void sum_products(Vec (&tile)[kRows][kVectors], const PanelProduc
   }
 }
 
+// For one tap, at offset 0.
+template <int kRows, int kVectors>
+OARLOCK_INLINE void sum_pairs(Vec (&tile)[kRows][kVectors], const PanelProduct& p,
+                              const float* const (&rows)[kRows], int64_t row, const char*& upcoming,
+                              int64_t upcoming_step) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const Balance& balance = *p.balance;
+  clear(tile);
+  if (balance.pairs && !p.accumulate) {
+    const float* column_terms = balance.column_terms + p.first_channel;
+    OARLOCK_FOR_TILE(kRows, kVectors)
+    tile[i][j] = splat(balance.row_terms[row + i]) + load(column_terms + j * kLanes);
+  }
+  const float* panel = p.panel;
+  int64_t k = 0;
+  for (const int64_t end = balance.pairs ? p.run : 0; k + kPairedDepth <= end; advance(k, kPairedDepth)) {
+    Vec b[kPairedDepth][kVectors];
+    OARLOCK_FOR_TILE(kPairedDepth, kVectors) b[i][j] = load(panel + i * kWidth + j * kLanes);
+    OARLOCK_UNROLL for (int i = 0; i < kRows; ++i) {
+      const Vec first = splat(rows[i][k + 1]);
+      const Vec second = splat(rows[i][k + 2]);
+      OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j)
+          add_product(tile[i][j], first + b[2][j], second + b[1][j]);
+      // Another row's, so that it does not wait for those.
+      const int other = (i + kRows / 2) % kRows;
+      const Vec plain = splat(rows[other][k]);
+      OARLOCK_UNROLL for (int j = 0; j < kVectors; ++j) add_product(tile[other][j], plain, b[0][j]);
+    }
+    advance(panel, kPairedDepth * kWidth);
+    __builtin_prefetch(upcoming, 0, 2);
+    advance(upcoming, upcoming_step);
+  }
+  for (; k < p.run; ++k, advance(panel, kWidth)) multiply_add<Floats<1>>(tile, rows, k, panel);
+  const float* column_factors = balance.column_factors + p.first_channel;
+  OARLOCK_FOR_TILE(kRows, kVectors)
+  tile[i][j] = tile[i][j] * splat(balance.row_factors[row + i]) * load(column_factors + j * kLanes);
+}
+
 // The vector of a row's columns, from its vectors of folded sums.
 template <int kFold, int kVectors>
 OARLOCK_INLINE Vec unfolded(const Vec (&sums)[kVectors], int vector) {
@@ -123,7 +171,8 @@ static __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int6
   const auto* upcoming = reinterpret_cast<const char*>(p.panel);
   int64_t upcoming_step = 0;
   if (p.upcoming_size > 0) {
-    constexpr int64_t kDepthInTurn = kStepsInTurn<Arithmetic, kRows, kVectors> * Arithmetic::kFold;
+    constexpr int64_t kDepthInTurn =
+        Arithmetic::kPairs ? kPairedDepth : kStepsInTurn<Arithmetic, kRows, kVectors> * Arithmetic::kFold;
     const int64_t bytes_per_row = p.upcoming_size * 4 / (p.m - p.first_row) + 1;
     const int64_t turns = p.taps * ((p.run + kDepthInTurn - 1) / kDepthInTurn);
     upcoming = reinterpret_cast<const char*>(p.upcoming) + (row - p.first_row) * bytes_per_row;
@@ -157,7 +206,11 @@ static __attribute__((noinline)) void multiply_tiles(const PanelProduct& p, int6
     }
 
     Vec sums[kRows][kVectors];
-    sum_products<Arithmetic>(sums, p, rows, upcoming, upcoming_step);
+    if constexpr (Arithmetic::kPairs) {
+      sum_pairs(sums, p, rows, row, upcoming, upcoming_step);
+    } else {
+      sum_products<Arithmetic>(sums, p, rows, upcoming, upcoming_step);
+    }
     Vec tile[kRows][kResults];
     OARLOCK_FOR_TILE(kRows, kResults) tile[i][j] = unfolded<Arithmetic::kFold>(sums[i], j);
     advance(row, 0);

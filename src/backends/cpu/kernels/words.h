@@ -6,10 +6,9 @@
 namespace oarlock::cpu::OARLOCK_ISA {
 
 template <class PartOfWord, uint8_t kInputOffset>
-struct IntegerArithmetic {
+struct IntegerArithmetic : Floats<1> {
   using Part = PartOfWord;
   static constexpr uint8_t kOffset = kInputOffset;
-  static constexpr int kFold = 1;
   static constexpr bool kIntegers = true;
 };
 

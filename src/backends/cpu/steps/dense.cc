@@ -4,13 +4,10 @@
 namespace oarlock::cpu {
 namespace {
 
-class DenseStep final : public FusedStep {
+class DenseStep final : public ProductStep {
  public:
   DenseStep(const Kernels& table, const Node& node, const MatrixLayout& layout, FusedEpilogue fused)
-      : FusedStep(table, "dense", node, std::move(fused)),
-        weights_(packed(weight_of(node), layout)),
-        panels_(weights_->panels),
-        depth_(layout.run) {}
+      : ProductStep(table, "dense", node, std::move(fused), layout), panels_(panels()), depth_(layout.run) {}
 
   std::optional<Job> bind(const Binding& binding) const override {
     const int64_t rows = element_count(binding.outputs[0]) / panels_.columns;
@@ -24,10 +21,10 @@ class DenseStep final : public FusedStep {
                                                       : ceil_div(tasks, panels_.count());
     const int64_t column_parts = std::min(panels_.count(), tasks / row_parts);
     return Job{row_parts * column_parts, scratch(rows), flops(rows),
-               [=, this](const Operands& operands, int64_t task, float* words) {
+               [=, this](const Operands& operands, int64_t task, float* memory) {
                  const Interval part = share(rows, task / column_parts, row_parts);
                  run(places(operands, part.begin * depth_, part.begin * panels_.columns), part.size(),
-                     share(panels_.count(), task % column_parts, column_parts), words);
+                     share(panels_.count(), task % column_parts, column_parts), memory);
                }};
   }
 
@@ -60,30 +57,29 @@ class DenseStep final : public FusedStep {
   static constexpr int64_t kBlockRows = 144;
 
   int64_t scratch(int64_t rows) const {
-    return words_ != nullptr ? std::min(rows, kBlockRows) * panels_.depth : 0;
+    return words_ != nullptr ? std::min(rows, kBlockRows) * panels_.depth : product_scratch(rows);
   }
 
-  void run(const Places& at, int64_t rows, Interval chosen, float* words) const {
+  void run(const Places& at, int64_t rows, Interval chosen, float* memory) const {
     const int64_t blocks = words_ != nullptr ? ceil_div(rows, kBlockRows) : 1;
     for (int64_t index = 0; index < blocks; ++index) {
       const Interval block = share(rows, index, blocks);
       if (words_ != nullptr) {
         words_->make_words(static_cast<const std::byte*>(at.input) + block.begin * depth_ * input_size_,
-                           block.size(), depth_, words);
+                           block.size(), depth_, memory);
       }
       const int64_t offset = block.begin * panels_.columns;
       PanelProduct product = matrix_product(
-          words_ != nullptr ? words : static_cast<const float*>(at.input), panels_.depth, block.size(),
+          words_ != nullptr ? memory : static_cast<const float*>(at.input), panels_.depth, block.size(),
           panels_.depth, static_cast<std::byte*>(at.output) + offset * output_size_, panels_.columns);
       product.epilogue = epilogue_;
       if (has_residual())
         product.residual = static_cast<const std::byte*>(at.residual) + offset * residual_size_;
-      weights_->multiply(product, 0, chosen);
+      multiply(product, 0, chosen, memory);
     }
   }
 
-  std::shared_ptr<const PackedMatrices> weights_;
-  Panels panels_;
+  const Panels& panels_;
   int64_t depth_;
 };
 

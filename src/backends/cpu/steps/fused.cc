@@ -4,6 +4,17 @@
 #include "backends/cpu/word_matrix.h"
 
 namespace oarlock::cpu {
+namespace {
+
+// Whether there are only a few in any run, or only one for each picture.
+bool has_few_rows(const Value& output) {
+  constexpr int64_t kFew = 4;
+  const auto leading = std::span(output.shape()).first(output.rank() - 1);
+  const std::optional<int64_t> rows = product(leading.subspan(output.rank() == 4 ? 1 : 0)).constant();
+  return rows && *rows <= kFew;
+}
+
+}  // namespace
 
 FusedStep::FusedStep(const Kernels& table, std::string name, const Node& node, FusedEpilogue fused)
     : Step(table, std::move(name), {node.inputs[0]}, {fused.result()}),
@@ -30,10 +41,19 @@ int64_t band_for_product(const Shape& output, const Panels& panels) {
   return ceil_div(output[1], bands);
 }
 
-std::shared_ptr<const PackedMatrices> FusedStep::packed(const Weight& weight, const MatrixLayout& layout,
-                                                        int64_t groups) const {
-  return words_ != nullptr ? packed_words(kernels, *words_, weight, groups)
-                           : packed_weight(kernels, weight, layout, groups);
+ProductStep::ProductStep(const Kernels& table, std::string name, const Node& node, FusedEpilogue fused,
+                         const MatrixLayout& layout, int64_t groups, bool as_stored)
+    : FusedStep(table, std::move(name), node, std::move(fused)) {
+  const Weight& weight = weight_of(node);
+  if (words_ == nullptr && groups == 1 && !as_stored && !has_few_rows(outputs[0]) &&
+      PairedMatrix::pays(table, layout))
+    paired_ = PairedMatrix::of(table, weight, layout);
+  if (paired_) {
+    kernel += " in pairs";
+    return;
+  }
+  packed_ = words_ != nullptr ? packed_words(table, *words_, weight, groups)
+                              : packed_weight(table, weight, layout, groups);
 }
 
 bool is_depthwise(const Node& node) {

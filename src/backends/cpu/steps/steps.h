@@ -51,8 +51,6 @@ Values outputs_of(Node& node);
 // The weight of a Constant of non-empty float32, or null.
 const Weight* float_weight(const Value& value);
 
-// A stride for rows of `size` floats, such that they do not fall on the same sets of the cache.
-inline int64_t staggered_stride(int64_t size) { return round_up(size, 32) + 16; }
 
 // A value read in place through the view that it is, if it is one.
 struct ViewedValue {

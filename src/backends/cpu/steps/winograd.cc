@@ -5,7 +5,7 @@
 //
 // The transformed weights are four times larger than the plain ones. Small layers keep them; large ones
 // transform a piece at a time as it is needed, which holds no more memory and reads a quarter as much of it.
-#include "backends/cpu/steps/fused.h"
+#include "backends/cpu/steps/winograd.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -264,9 +264,9 @@ class Winograd {
   const float* kept_ = nullptr;
 };
 
-bool suits(const std::array<BoundWindow, 2>& window) {
-  return std::ranges::all_of(window,
-                             [](const BoundWindow& axis) { return axis.stride == 1 && axis.size > 1; });
+// The number of groups of pictures that a batch is cut into.
+int64_t batch_shares(const Binding& binding) {
+  return std::min<int64_t>(binding.outputs[0][0] / 2, binding.threads);
 }
 
 }  // namespace
@@ -274,7 +274,6 @@ bool suits(const std::array<BoundWindow, 2>& window) {
 std::optional<RowJob> winograd_rows(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
                                     const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
                                     const Binding& binding) {
-  if (!suits(window)) return std::nullopt;
   Winograd winograd(kernels, plain, window, epilogue, binding.outputs[0], 1);
   if (!winograd.pays()) return std::nullopt;
   if (winograd.keeps_weights()) winograd.keep_weights(weight);
@@ -282,16 +281,22 @@ std::optional<RowJob> winograd_rows(const Kernels& kernels, const Weight& weight
       .kernel = "winograd", .band = winograd.band(), .scratch = winograd.scratch(), .run = winograd};
 }
 
-std::optional<Job> winograd_batch(const Kernels& kernels, const PackedMatrices& plain,
-                                  const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
-                                  const Binding& binding) {
+bool batches_winograd(const Kernels& kernels, const PackedMatrices& plain,
+                      const std::array<BoundWindow, 2>& window, const Binding& binding) {
+  const Shape& output = binding.outputs[0];
+  if (output[0] == 1) return false;
+  const Winograd winograd(kernels, plain, window, {}, output, ceil_div(output[0], batch_shares(binding)));
+  return !winograd.keeps_weights() && 2 * winograd.picture_tiles() <= kTransformedBatchTiles &&
+         winograd.pays();
+}
+
+Job winograd_batch(const Kernels& kernels, const PackedMatrices& plain,
+                   const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
+                   const Binding& binding) {
   const Shape& input = binding.inputs[0];
   const Shape& output = binding.outputs[0];
-  if (!suits(window) || output[0] == 1) return std::nullopt;
-  const int64_t shares = std::min<int64_t>(output[0] / 2, binding.threads);
+  const int64_t shares = batch_shares(binding);
   const Winograd winograd(kernels, plain, window, epilogue, output, ceil_div(output[0], shares));
-  if (winograd.keeps_weights() || 2 * winograd.picture_tiles() > kTransformedBatchTiles || !winograd.pays())
-    return std::nullopt;
   const int64_t parts = std::min(binding.threads / shares, plain.panels.count());
   return Job{
       .tasks = shares * parts,
