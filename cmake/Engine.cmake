@@ -46,6 +46,7 @@ set_source_files_properties(
   ${PROJECT_SOURCE_DIR}/src/operators/linalg/elimination.cc
   ${PROJECT_SOURCE_DIR}/src/operators/linalg/fourier.cc
   ${PROJECT_SOURCE_DIR}/src/operators/math/grouping.cc
+  ${PROJECT_SOURCE_DIR}/src/operators/math/sorting.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 oarlock_layer(passes -O2)
 oarlock_layer(backends -O2 oarlock::protozero oarlock::xxhash)

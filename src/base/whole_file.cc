@@ -1,8 +1,10 @@
 #include "base/whole_file.h"
 
 #include <cerrno>
+#include <cstring>
 #include <fstream>
 #include <random>
+#include <sstream>
 
 #include "base/error.h"
 
@@ -10,12 +12,15 @@ namespace oarlock {
 
 std::string read_whole_file(const std::filesystem::path& path) {
   std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  std::string bytes(error ? 0 : size, 0);
-  if (!error && !std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes)))
-    error.assign(errno != 0 ? errno : EIO, std::generic_category());
-  require(!error, "\"{}\" cannot be read: {}", path.string(), error.message());
-  return bytes;
+  require(!std::filesystem::is_directory(path, error), "{}: it is a folder, where a file is needed",
+          path.string());
+  std::ifstream file(path, std::ios::binary);
+  if (!file) fail("{}: it cannot be opened: {}", path.string(), std::strerror(errno));
+  // A pipe does not know its size.
+  std::ostringstream bytes;
+  if (file.peek() != EOF) bytes << file.rdbuf();
+  if (file.bad() || !bytes) fail("{}: it cannot be read: {}", path.string(), std::strerror(errno));
+  return std::move(bytes).str();
 }
 
 void write_whole_file(const std::filesystem::path& path, std::string_view bytes) {
@@ -31,7 +36,7 @@ void write_whole_file(const std::filesystem::path& path, std::string_view bytes)
   if (!error && !in_place) std::filesystem::rename(draft, path, error);
   std::error_code ignored;
   if (error && !in_place) std::filesystem::remove(draft, ignored);
-  require(!error, "\"{}\" cannot be written: {}", path.string(), error.message());
+  require(!error, "{}: it cannot be written: {}", path.string(), error.message());
 }
 
 }  // namespace oarlock

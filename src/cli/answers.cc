@@ -4,7 +4,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "cli/files.h"
+#include "base/whole_file.h"
 
 namespace oarlock {
 namespace {
@@ -70,7 +70,7 @@ std::optional<std::vector<Answer>> as_text(const Tensor& tensor, const Names& na
 
 Names read_label_file(const std::filesystem::path& path) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  const std::string text = read_file(path);
+  const std::string text = read_whole_file(path);
   require(text.find('\0') == std::string::npos, "{}: it is not UTF-8 text; save it as that", path.string());
   std::istringstream lines(text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text);
   Names names;

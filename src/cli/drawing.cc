@@ -7,6 +7,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "base/whole_file.h"
 #include "cli/diagram.h"
 #include "cli/files.h"
 #include "graph/graph.h"
@@ -206,11 +207,11 @@ std::string draw_optimized(const CoreGraphs& core) {
 
 void save_drawing(const std::string& drawing, const std::filesystem::path& path) {
   const std::string extension = lower_case_extension(path);
-  if (extension == ".dot" || extension == ".gv") return write_file(path, drawing);
+  if (extension == ".dot" || extension == ".gv") return write_whole_file(path, drawing);
   require(extension == ".svg" || extension == ".pdf" || extension == ".png",
           "{}: a graph's file must end in .svg, .pdf, .png or .dot", path.string());
   const std::filesystem::path source = format("{}.{}.dot", path.string(), getpid());
-  write_file(source, drawing);
+  write_whole_file(source, drawing);
   run_dot(source, extension.substr(1), path);
 }
 

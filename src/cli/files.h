@@ -1,14 +1,10 @@
-// Whole files, with errors that name them.
+// Folders and the names of files.
 #pragma once
 
 #include <filesystem>
 #include <string>
-#include <string_view>
 
 namespace oarlock {
-
-std::string read_file(const std::filesystem::path& path);
-void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 // With any folders above it.
 void make_folder(const std::filesystem::path& path);

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "cli/files.h"
+#include "base/whole_file.h"
 #include "cli/yaml_file.h"
 
 namespace oarlock {
@@ -190,7 +190,7 @@ std::vector<std::pair<std::string, Yaml>> list_steps(const Yaml& root) {
 
 template <class Read>
 auto read_config(const std::filesystem::path& path, const Read& read) {
-  const std::string text = read_file(path);
+  const std::string text = read_whole_file(path);
   return at_place([&] { return path.string(); }, [&] { return read(Yaml::parse(text)); });
 }
 

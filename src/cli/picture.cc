@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "cli/files.h"
+#include "base/whole_file.h"
 
 namespace oarlock {
 namespace {
@@ -91,7 +91,7 @@ Tensor decode(std::string_view file) {
 }  // namespace
 
 Tensor read_picture(const std::filesystem::path& path) {
-  const std::string file = read_file(path);
+  const std::string file = read_whole_file(path);
   return at_place([&] { return path.string(); }, [&] { return decode(file); });
 }
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <iostream>
 
-#include "cli/files.h"
+#include "base/whole_file.h"
 #include "cli/numbers.h"
 
 namespace oarlock {
@@ -110,7 +110,7 @@ void write_trace(const std::vector<ProfiledRun>& runs, const std::filesystem::pa
       json.add("flops", step.flops);
     });
   });
-  write_file(path, json.finish());
+  write_whole_file(path, json.finish());
 }
 
 }  // namespace oarlock

@@ -26,11 +26,12 @@ Value combinable(const Value& x, Combine combine) {
 Value wrap_indices(const Value& indices, Dim extent) {
   const auto wrap = [](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     const auto limit = inputs[1].item<int64_t>();
-    std::ranges::transform(inputs[0].elements<int64_t>(), outputs[0].data<int64_t>(), [&](int64_t index) {
-      require(index >= -limit && index < limit, "the index {} is out of range for an axis of {}", index,
-              limit);
-      return index < 0 ? index + limit : index;
-    });
+    auto* wrapped = outputs[0].data<int64_t>();
+    for (const int64_t index : inputs[0].elements<int64_t>()) {
+      if (index < -limit || index >= limit)
+        fail("the index {} is out of range for an axis of {}", index, limit);
+      *wrapped++ = index < 0 ? index + limit : index;
+    }
   };
   return host("wrap_indices", {as_indices(indices), scalar(extent, DType::kInt64)},
               TensorType{DType::kInt64, indices.shape()}, wrap);

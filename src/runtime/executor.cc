@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "backends/cpu/cpu.h"
 #include "backends/device_inputs.h"
 #include "base/fork.h"
 #include "base/run_guard.h"
+#include "graph/graph.h"
 
 namespace oarlock {
 namespace {
@@ -26,6 +28,27 @@ int64_t selector(const Datum& datum, const Instruction& instruction, DType dtype
 
 bool is_true(const Datum& datum, const Instruction& instruction) {
   return selector(datum, instruction, DType::kBool) != 0;
+}
+
+// Whether the kernels would save more on this constant computation than it costs to set them up.
+bool is_worth_compiling(const Value& value) {
+  constexpr int64_t kLeastElements = 16 << 10;
+  if (value.node().as<core::Constant>() != nullptr) return false;
+  return std::ranges::any_of(topological_order({value}), [](const Node* node) {
+    const auto is_large = [](const Value& each) { return each.size().hint() >= kLeastElements; };
+    return node->as<core::Host>() == nullptr && !only_reshapes(*node) &&
+           std::ranges::any_of(node->inputs, is_large);
+  });
+}
+
+Tensor run_once(const Value& value, Workspace& workspace) {
+  const std::unique_ptr<Executable> executable = cpu::compile({value});
+  const std::unique_ptr<Session> session = executable->start();
+  const Extents extents;
+  std::vector<Tensor> outputs;
+  session->bind(extents, workspace);
+  session->run({}, outputs, workspace);
+  return outputs.front();
 }
 
 }  // namespace
@@ -132,6 +155,8 @@ void Executor::run_eager(const Instruction& instruction) {
   const Stopwatch stopwatch;
   for (auto& [variable, operand] : EagerScope(*this, instruction).lower(instruction)) {
     may_have_grown_heap |= operand.array && operand.array->size() > kLongArray;
+    if (operand.value && !plan_.options().reference && is_worth_compiling(operand.value))
+      operand.value = constant(run_once(operand.value, workspace));
     variables_[variable] = {lod_tensor_of(operand), std::move(operand.array)};
   }
   if (workspace.profile != nullptr)

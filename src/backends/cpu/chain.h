@@ -40,7 +40,10 @@ class Chain final : public Stage {
     Interval rows;
   };
 
-  const Shape& output_shape(const Link& link) const { return shapes_[link.step].outputs[0]; }
+  const Shape& output_shape(const Link& link) const {
+    const StepShapes& shapes = shapes_[link.step];
+    return schedule_.steps[link.step].step->gives_whole_output ? shapes.inputs[0] : shapes.outputs[0];
+  }
   int64_t element_size(const Link& link) const {
     return schedule_.slots[schedule_.steps[link.step].outputs[0]].element_size;
   }

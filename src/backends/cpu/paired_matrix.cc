@@ -7,6 +7,7 @@ namespace {
 // terms.
 constexpr int64_t kLeastDepth = 48;
 constexpr int64_t kLeastColumns = 49;
+constexpr int64_t kLeastWindowColumns = 96;  // A window is first gathered into a row.
 constexpr int64_t kLeastSize = 8 << 10;
 constexpr int64_t kBlockRows = 288;
 
@@ -15,7 +16,8 @@ constexpr int64_t kBlockRows = 288;
 bool PairedMatrix::pays(const Kernels& kernels, const MatrixLayout& layout) {
   const int64_t depth = layout.taps * layout.run;
   return kernels.pairs.product.multiply_panel != nullptr && depth >= kLeastDepth &&
-         layout.columns >= kLeastColumns && depth * layout.columns >= kLeastSize;
+         layout.columns >= (layout.taps > 1 ? kLeastWindowColumns : kLeastColumns) &&
+         depth * layout.columns >= kLeastSize;
 }
 
 PairedMatrix::PairedMatrix(const Kernels& kernels, Tensor plain, const MatrixLayout& layout)

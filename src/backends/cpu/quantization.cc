@@ -77,17 +77,16 @@ Value merge_scales(const Value& value) {
   return dequantized(x.node().inputs[0], inner->scale * *scale);
 }
 
-// relu(dequantize(quantize(x))) only raises the quantiser's lower bound.
+// relu(dequantize(quantize(x))) = dequantize(quantize(relu(x))), which only raises the quantiser's lower
+// bound.
 Value merge_relu(const Value& value) {
   Value x = value;
   const Dequantize* dequantize = peel(x, ScalarOp::kMax) == 0 ? host_function<Dequantize>(x.node()) : nullptr;
   if (dequantize == nullptr || dequantize->scale < 0) return {};
   const Node& bytes = x.node().inputs[0].node();
   const Quantize* quantize = host_function<Quantize>(bytes);
-  if (quantize == nullptr || quantize->high < 0) return {};
-  Quantize raised = *quantize;
-  raised.low = std::max(raised.low, 0.f);
-  return dequantized(quantized(bytes.inputs[0], raised), dequantize->scale);
+  if (quantize == nullptr || quantize->factor <= 0 || quantize->high < 0) return {};
+  return dequantized(quantized(relu(bytes.inputs[0]), *quantize), dequantize->scale);
 }
 
 // view(dequantize(quantize(x))) = dequantize(view(quantize(x))). A view that moves elements goes on past the

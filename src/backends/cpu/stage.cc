@@ -121,7 +121,7 @@ class Binder {
     const Schedule::Slot& slot = schedule_.slots[entry.outputs[0]];
     Chain* chain = slot.is_output || slot.readers.empty() ? nullptr : chain_of_[slot.readers.front()];
     const bool joins =
-        chain != nullptr && is_worth_chaining(step) &&
+        chain != nullptr && is_worth_chaining(step) && !entry.step->gives_whole_output &&
         std::ranges::all_of(slot.readers, [&](int reader) { return chain_of_[reader] == chain; }) &&
         chain->prepend(step, *job);
     if (!joins) chains_[step] = std::make_unique<Chain>(schedule_, shapes_, threads_, step, std::move(*job));

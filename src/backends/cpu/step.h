@@ -133,6 +133,9 @@ class Step {
   // Whether the row form takes input 0 whole, as one block in `data`, rather than as a picture.
   bool takes_whole_input = false;
 
+  // Whether the row form goes by the rows of input 0, and finds each picture of the output whole in `data`.
+  bool gives_whole_output = false;
+
   // Whether the row form serves for an output that is not float32.
   bool has_typed_rows = false;
 

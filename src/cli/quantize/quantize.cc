@@ -2,6 +2,7 @@
 #include <cmath>
 #include <iostream>
 
+#include "base/whole_file.h"
 #include "cli/files.h"
 #include "cli/json_report.h"
 #include "cli/numbers.h"
@@ -91,7 +92,7 @@ void print_text(const Report& report) {
 // So that the new folder serves whatever the old one did.
 void copy_config(const fs::path& model, const fs::path& folder) {
   const fs::path config = find_model_config(model);
-  if (!config.empty()) write_file(folder / config.filename(), read_file(config));
+  if (!config.empty()) write_whole_file(folder / config.filename(), read_whole_file(config));
 }
 
 }  // namespace

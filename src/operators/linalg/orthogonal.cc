@@ -5,6 +5,21 @@
 
 #include "operators/linalg/matrix_stack.h"
 
+// These make room ahead of time by destroying a member and constructing it again, so that a failed allocation
+// frees it twice. Everything that they size is also sized where it is used.
+#define OARLOCK_SKIP_ALLOCATION(Scalar, Preconditioner, Case)               \
+  template <>                                                               \
+  void Eigen::internal::qr_preconditioner_impl<                             \
+      Eigen::MatrixX<Scalar>, Eigen::Preconditioner, Eigen::internal::Case, \
+      true>::allocate(const Eigen::JacobiSVD<Eigen::MatrixX<Scalar>, Eigen::Preconditioner>&) {}
+#if !EIGEN_VERSION_AT_LEAST(3, 4, 90)
+OARLOCK_SKIP_ALLOCATION(double, ColPivHouseholderQRPreconditioner, PreconditionIfMoreRowsThanCols)
+OARLOCK_SKIP_ALLOCATION(double, ColPivHouseholderQRPreconditioner, PreconditionIfMoreColsThanRows)
+OARLOCK_SKIP_ALLOCATION(std::complex<double>, HouseholderQRPreconditioner, PreconditionIfMoreRowsThanCols)
+OARLOCK_SKIP_ALLOCATION(std::complex<double>, HouseholderQRPreconditioner, PreconditionIfMoreColsThanRows)
+#endif
+#undef OARLOCK_SKIP_ALLOCATION
+
 namespace oarlock::factorizations {
 namespace {
 

@@ -122,7 +122,14 @@ Value mish(const Op& op) {
   const Value x = op.input("x");
   const double threshold = op.number("threshold", 20);
   const bool unlimited = threshold <= 0 && math::written_before(op, 2003000);
-  return x * tanh(unlimited ? math::softplus(x) : softplus_up_to(x, threshold));
+  // tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2). From 20 on it rounds to 1, whatever the threshold.
+  constexpr double kSaturated = 20;
+  if (!is_complex(x.dtype()) && (unlimited || threshold >= kSaturated)) {
+    const Value e = exp(minimum(x, kSaturated));
+    const Value n = e * (e + 2);
+    return x * (n / (n + 2));
+  }
+  return x * tanh(softplus_up_to(x, threshold));
 }
 
 Value softplus(const Op& op) {

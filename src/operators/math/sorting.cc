@@ -157,16 +157,19 @@ Value search_sorted(const Op& op) {
       const int64_t length = inputs[0].dim(-1);
       const int64_t per_sequence = inputs[0].rank() == 1 ? inputs[1].size() : inputs[1].dim(-1);
       auto* places = outputs[0].data<int64_t>();
-      for (int64_t i = 0; i < std::ssize(values); ++i) {
-        const T* first = sorted.data() + i / per_sequence * length;
-        const auto is_passed = [&](T element) {
-          return right ? !(values[i] < element) : !(values[i] <= element);
-        };
-        // Unlike std::partition_point, this has no unpredictable branch.
-        int64_t place = 0;
-        for (int64_t left = length; left > 1; left -= left / 2)
-          place += left / 2 * int64_t{is_passed(first[place + left / 2 - 1])};
-        places[i] = place + int64_t{length > 0 && is_passed(first[place])};
+      // Unlike std::partition_point, this has no unpredictable branch, and no step waits for the one before
+      // it.
+      constexpr int64_t kAtOnce = 256;
+      for (int64_t start = 0, end = 0; length > 0 && start < std::ssize(values); start = end) {
+        end = std::min(start + kAtOnce, (start / per_sequence + 1) * per_sequence);
+        const T* first = sorted.data() + start / per_sequence * length;
+        for (int64_t left = length, step = 0; left > 0; left -= step) {
+          step = std::max<int64_t>(left / 2, 1);
+          for (int64_t i = start; i < end; ++i) {
+            const T element = first[places[i] + step - 1];
+            places[i] += step * int64_t{right ? !(values[i] < element) : !(values[i] <= element)};
+          }
+        }
       }
     });
   };

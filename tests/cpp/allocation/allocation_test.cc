@@ -127,19 +127,10 @@ TEST(FailedAllocations, InTheCApi) {
   });
 }
 
-// A known fault, which docs/reliability.md states: Eigen 3.4's JacobiSVD destroys a member and constructs it
-// again, so an allocation that fails in between frees that member twice.
-bool takes_singular_values(const std::string& name) {
-  return std::ranges::any_of(std::array{"linalg/svd", "linalg/singular_values", "linalg/matrix_rank",
-                                        "linalg/lstsq", "linalg/vectors", "linalg/complex_vectors"},
-                             [&](const char* start) { return name.starts_with(start); });
-}
-
 // OARLOCK_EVERY_ALLOCATION=1 tries them all, which takes many minutes.
 TEST(FailedAllocations, InEveryOperator) {
   const bool all = std::getenv("OARLOCK_EVERY_ALLOCATION") != nullptr;  // NOLINT(concurrency-mt-unsafe)
   for (const std::string& name : oarlock::fuzz::case_names()) {
-    if (takes_singular_values(name)) continue;
     SCOPED_TRACE(name);
     std::optional<oarlock::fuzz::Trial> trial;
     try {
@@ -155,7 +146,8 @@ TEST(FailedAllocations, InEveryOperator) {
         }
       });
     };
-    fail_each_allocation(attempt, all ? 1 : 97 + static_cast<int64_t>(name.size()));
+    fail_each_allocation(attempt,
+                         all || name.starts_with("linalg/svd") ? 1 : 97 + static_cast<int64_t>(name.size()));
   }
 }
 

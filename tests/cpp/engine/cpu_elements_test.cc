@@ -116,6 +116,17 @@ TEST(CpuMap, WorksInEveryType) {
   });
 }
 
+TEST(CpuMap, DividesFloatsDownward) {
+  expect_on_random_graphs(20, kExact, [](Sketch& sketch) {
+    const DType dtype = sketch.choices.pick({DType::kFloat32, DType::kFloat64});
+    const Shape shape = random_shape(sketch, 2);
+    // Quarters over tenths are often within a rounding of a whole number.
+    const Value a = cast(sketch.coarse_input(shape, sketch.choices.one_in(3)), dtype);
+    const Value b = cast(sketch.coarse_input(shape, sketch.choices.one_in(3)), dtype) * 0.1;
+    return Values{map(ScalarOp::kFloorDivide, {a, b}), a % b, a * 0x1p60 % b};
+  });
+}
+
 TEST(CpuMap, FunctionsOfDoubles) {
   expect_on_random_graphs(10, 0x1p-50, [](Sketch& sketch) {
     const Value x = typed_input(sketch, random_shape(sketch, 2), DType::kFloat64);
@@ -274,6 +285,16 @@ TEST(CpuReduction, PositionsPreferTheFirstAndNan) {
     const Value x = sketch.coarse_input(random_shape(sketch, 3, false), sketch.choices.one_in(2));
     const int64_t axis = sketch.choices.between(0, 2);
     return Values{arg_reduce(x, axis, true), arg_reduce(x, axis, false)};
+  });
+}
+
+TEST(CpuReduction, PositionsInLongRows) {
+  expect_on_random_graphs(12, kExact, [](Sketch& sketch) {
+    const Tensor x = sketch.data.floats({3, sketch.data.between(60, 330)}, 100);
+    const DType dtype = sketch.choices.pick({DType::kInt32, DType::kFloat32, DType::kFloat64});
+    if (is_float(dtype)) x.data<float>()[sketch.data.between(0, x.size() - 1)] = NAN;
+    const Value rows = sketch.input(x.converted(dtype));
+    return Values{arg_reduce(rows, 1, true), arg_reduce(rows, 1, false)};
   });
 }
 

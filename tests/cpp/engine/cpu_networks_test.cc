@@ -210,6 +210,17 @@ TEST(CpuConvolution, OfOneOrThreeAxesTakesItsEpilogue) {
   }
 }
 
+TEST(CpuConvolution, GivesPlanesFromTheEndOfItsChain) {
+  for_each_seed(3, [](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      const int64_t channels = sketch.choices.pick({3, 18, 33});
+      const Value x = sketch.input({2, 37, width_worth_chaining(2 * 37 * channels), 2});
+      return {channels_first(convolve(sketch, x, channels, Window(2)))};
+    };
+    EXPECT_THAT(expect_as_reference(draw, kLongSum, seed, 1).steps, testing::ElementsAre("dense >", "copy"));
+  });
+}
+
 TEST(CpuJoin, TakesSlicesEarlierJoinsAndAnEpilogue) {
   for_each_seed(12, [](uint64_t seed) {
     const auto draw = [](Sketch& sketch) -> Values {

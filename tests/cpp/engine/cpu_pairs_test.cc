@@ -54,7 +54,7 @@ TEST(CpuPairs, InConvolutionsThatWinogradLeaves) {
       const int64_t channels = sketch.choices.pick({43, 48});
       const Value x = sketch.input({2, sketch.data.between(1, 7), sketch.data.between(5, 9), channels});
       const Window window{down, {3, 1, sketch.choices.between(1, 2), 1, 0}};
-      return {conv(x, sketch.weight({70, channels, down.size, 3}, 3 * down.size * channels), window, 1)};
+      return {conv(x, sketch.weight({98, channels, down.size, 3}, 3 * down.size * channels), window, 1)};
     };
     expect_pairs(expect_as_reference(draw, kWinogradSum, seed, 2));
   });

@@ -4,7 +4,7 @@
 
 #include <type_traits>
 
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/vector_math.h"
 
 #define OARLOCK_VECTORISE _Pragma("omp simd")
 
@@ -90,30 +90,78 @@ bool divide(const void* dividends, const void* divisors, const void* /*unused*/,
   return true;
 }
 
+// A vector of any type, of which `count` lanes may be fewer than all. The rest are ones.
+template <class D, class T>
+OARLOCK_INLINE auto load_some(D tag, const T* from, int64_t count) {
+  if (HWY_LIKELY(count >= int64_t{HWY_LANES(T)})) return hn::LoadU(tag, from);
+  T lanes[HWY_LANES(T)];
+  hn::StoreU(hn::Set(tag, 1), tag, lanes);
+  __builtin_memcpy(lanes, from, count * sizeof(T));
+  return hn::LoadU(tag, lanes);
+}
+
+template <class D, class T>
+OARLOCK_INLINE void store_some(hn::Vec<D> v, D tag, T* to, int64_t count) {
+  if (HWY_LIKELY(count >= int64_t{HWY_LANES(T)})) return hn::StoreU(v, tag, to);
+  T lanes[HWY_LANES(T)];
+  hn::StoreU(v, tag, lanes);
+  __builtin_memcpy(to, lanes, count * sizeof(T));
+}
+
 // Highway's functions hold on a range, `kLow` to `kHigh`. A vector with a lane outside goes to the C library.
 template <class T, int kLow, int kHigh, double (*kScalar)(double), class Function>
 MapLoop ranged(Function /*function*/) {
   return [](const void* source, const void*, const void*, void* target, int64_t count) {
     const hn::ScalableTag<T> tag;
     constexpr int64_t kWidth = HWY_LANES(T);
-    const auto apply = [&](const T* x, T* out) __attribute__((always_inline)) {
-      const auto v = hn::LoadU(tag, x);
-      if (hn::AllTrue(tag, hn::And(hn::Ge(v, hn::Set(tag, kLow)), hn::Le(v, hn::Set(tag, kHigh))))) {
-        return hn::StoreU(Function()(tag, v), tag, out);
-      }
-      for (int64_t lane = 0; lane < kWidth; ++lane) out[lane] = static_cast<T>(kScalar(x[lane]));
-    };
     const auto* x = static_cast<const T*>(source);
     auto* out = static_cast<T*>(target);
     for (int64_t i = 0; i < count; i += kWidth) {
-      T last[kWidth] = {};
-      const bool whole = i + kWidth <= count;
-      if (!whole) __builtin_memcpy(last, x + i, (count - i) * sizeof(T));
-      apply(whole ? x + i : last, whole ? out + i : last);
-      if (!whole) __builtin_memcpy(out + i, last, (count - i) * sizeof(T));
+      const auto v = load_some(tag, x + i, count - i);
+      if (hn::AllTrue(tag, hn::And(hn::Ge(v, hn::Set(tag, kLow)), hn::Le(v, hn::Set(tag, kHigh))))) {
+        store_some(Function()(tag, v), tag, out + i, count - i);
+        continue;
+      }
+      for (int64_t j = i; j < lesser(i + kWidth, count); ++j) out[j] = static_cast<T>(kScalar(x[j]));
     }
     return true;
   };
+}
+
+// The floor of a quotient of floats, or what that leaves.
+template <class T, VectorOp kOp>
+bool divide_floats(const void* dividends, const void* divisors, const void* /*unused*/, void* target,
+                   int64_t count) {
+  const auto* a = static_cast<const T*>(dividends);
+  const auto* b = static_cast<const T*>(divisors);
+  const hn::ScalableTag<T> tag;
+  constexpr int64_t kWidth = HWY_LANES(T);
+  const auto nothing = hn::Zero(tag);
+  const auto one = hn::Set(tag, 1);
+  for (int64_t i = 0; i < count; i += kWidth) {
+    const auto x = load_some(tag, a + i, count - i);
+    const auto y = load_some(tag, b + i, count - i);
+    // The rounded quotient may be one too far from zero. With the right one, a fused product leaves fmod.
+    auto whole = hn::Trunc(hn::Abs(x / y));
+    whole -= hn::IfThenElseZero(hn::Lt(hn::NegMulAdd(whole, hn::Abs(y), hn::Abs(x)), nothing), one);
+    auto rest = hn::CopySign(hn::NegMulAdd(whole, hn::Abs(y), hn::Abs(x)), x);
+    whole = hn::CopySign(whole, x / y);
+    const auto is_exact =
+        hn::And(hn::Lt(hn::Abs(whole), hn::Set(tag, hwy::MantissaEnd<T>())), hn::Eq(rest, rest));
+    if (!HWY_NATIVE_FMA || !hn::AllTrue(tag, is_exact)) {
+      T rests[kWidth] = {};
+      for (int64_t lane = 0; lane < lesser(kWidth, count - i); ++lane)
+        rests[lane] = static_cast<T>(fmod(a[i + lane], b[i + lane]));
+      rest = hn::LoadU(tag, rests);
+      const auto quotient = hn::IfThenElse(hn::Eq(y, nothing), x / y, hn::Round((x - rest) / y));
+      whole = HWY_NATIVE_FMA ? hn::IfThenElse(is_exact, whole, quotient) : quotient;
+    }
+    const auto goes_down = hn::Lt(rest * hn::CopySign(one, y), nothing);
+    const auto result = kOp == VectorOp::kRemainder ? hn::IfThenElse(goes_down, rest + y, rest)
+                                                    : hn::IfThenElse(goes_down, whole - one, whole);
+    store_some(result, tag, static_cast<T*>(target) + i, count - i);
+  }
+  return true;
 }
 
 // clang-format off
@@ -173,12 +221,14 @@ MapLoop integer_loop(VectorOp op) {
 MapLoop float_loop(VectorOp op) {
   constexpr int kLarge = 1 << 30;
   switch (op) {
-    case VectorOp::kExpm1: return ranged<float, -kLarge, 87, expm1>([](auto tag, auto x) { return hn::Expm1(tag, hn::Max(x, hn::Set(tag, -87))); });
+    case VectorOp::kExpm1: return ranged<float, -kLarge, 87, expm1>([](Tag, Vec x) { return expm1_in_range(at_least(x, splat(-87))); });
     case VectorOp::kLog1p: return ranged<float, 0, kLarge, log1p>([](auto tag, auto x) { return hn::Log1p(tag, x); });
     case VectorOp::kSin: return ranged<float, -39000, 39000, sin>([](auto tag, auto x) { return hn::Sin(tag, x); });
     case VectorOp::kCos: return ranged<float, -39000, 39000, cos>([](auto tag, auto x) { return hn::Cos(tag, x); });
     case VectorOp::kAtan: return ranged<float, -kLarge, kLarge, atan>([](auto tag, auto x) { return hn::Atan(tag, x); });
     case VectorOp::kPow: return loop<float>([](float a, float b) { return powf(a, b); });
+    case VectorOp::kFloorDivide: return divide_floats<float, VectorOp::kFloorDivide>;
+    case VectorOp::kRemainder: return divide_floats<float, VectorOp::kRemainder>;
     default: return comparison_loop<float>(op);
   }
 }
@@ -187,8 +237,10 @@ MapLoop double_loop(VectorOp op) {
   switch (op) {
     case VectorOp::kAbs: return loop<double>([](double x) { return fabs(x); });
     case VectorOp::kDivide: return loop<double>([](double a, double b) { return a / b; });
-    case VectorOp::kExp: return ranged<double, -700, 700, exp>([](auto tag, auto x) { return hn::Exp(tag, x); });
-    case VectorOp::kTanh: return ranged<double, -300, 300, tanh>([](auto tag, auto x) { return hn::Tanh(tag, x); });
+    case VectorOp::kExp: return ranged<double, -700, 700, ::exp>([](auto tag, auto x) { return hn::Exp(tag, x); });
+    case VectorOp::kTanh: return ranged<double, -300, 300, ::tanh>([](auto tag, auto x) { return hn::Tanh(tag, x); });
+    case VectorOp::kFloorDivide: return divide_floats<double, VectorOp::kFloorDivide>;
+    case VectorOp::kRemainder: return divide_floats<double, VectorOp::kRemainder>;
     default: return arithmetic_loop<double>(op);
   }
 }
@@ -226,20 +278,46 @@ MapLoop cast_loop(Element from, Element to) {
   });
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+// Elsewhere Highway 1.0.3 truncates.
+bool round_to_halves(const void* source, const void* /*b*/, const void* /*c*/, void* target, int64_t count) {
+  const hn::Rebind<hwy::float16_t, Tag> halves;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto rounded = hn::DemoteTo(halves, load(static_cast<const float*>(source) + i, count - i));
+    hwy::float16_t last[kLanes];
+    auto* to = static_cast<hwy::float16_t*>(target) + i;
+    hn::StoreU(rounded, halves, i + kLanes <= count ? to : last);
+    if (i + kLanes > count) __builtin_memcpy(to, last, (count - i) * sizeof(*to));
+  }
+  return true;
+}
+#else
+constexpr MapLoop round_to_halves = nullptr;  // NOLINT(readability-identifier-naming)
+#endif
+
 // True for a NaN, unless the leader is one too.
 template <bool kLargest, class T>
 OARLOCK_INLINE bool beats(T x, T leader) {
   return (int{!(kLargest ? x <= leader : x >= leader)} & int{!is_nan(leader)}) != 0;
 }
 
-// Leaders are rare, so the branch is well predicted. Nothing beats a NaN.
+// Leaders are rare, so most blocks are passed over whole. Nothing beats a NaN.
 template <bool kLargest, class T>
 int64_t find_extreme(const T* x, int64_t count) {
+  using Flag = hwy::MakeUnsigned<T>;
+  constexpr int64_t kBlock = 64;
   int64_t best = 0;
   T leader = x[0];
-  for (int64_t i = 1; i < count && !is_nan(leader); ++i) {
-    while (i < count && (kLargest ? x[i] <= leader : x[i] >= leader)) ++i;
-    if (i < count) leader = x[best = i];
+  for (int64_t first = 0; first < count && !is_nan(leader); first += kBlock) {
+    if (first > 0 && first + kBlock <= count) {
+      Flag beaten = 0;
+      _Pragma("omp simd reduction(|:beaten)") for (int64_t i = 0; i < kBlock; ++i) beaten |=
+          (kLargest ? x[first + i] <= leader : x[first + i] >= leader) ? Flag{0} : Flag{1};
+      if (beaten == 0) continue;
+    }
+    for (int64_t i = first; i < lesser(first + kBlock, count); ++i) {
+      if (__builtin_expect(beats<kLargest>(x[i], leader), false)) leader = x[best = i];
+    }
   }
   return best;
 }
@@ -360,6 +438,7 @@ void multiply_doubles(const double* a, int64_t rows, int64_t depth, const double
 void add_any_type(Kernels& kernels) {
   kernels.map_loop = map_loop;
   kernels.cast_loop = cast_loop;
+  kernels.round_to_halves = round_to_halves;
   kernels.find_extremes = find_extremes;
   kernels.copy_plane = copy_plane;
   kernels.multiply_doubles = multiply_doubles;

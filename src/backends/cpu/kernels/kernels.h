@@ -284,6 +284,7 @@ struct Kernels {
   // For the types and functions that `map` lacks; null if there is none. `type` is that of the last operand.
   MapLoop (*map_loop)(VectorOp op, Element type);
   MapLoop (*cast_loop)(Element from, Element to);
+  MapLoop round_to_halves;  // From float32 to float16. It may be null.
   // out[j] = the first row of x[rows, columns] that holds the extreme of column j, or a NaN. Not for bool.
   void (*find_extremes)(Element type, bool largest, const void* x, int64_t stride, int64_t rows,
                         int64_t columns, int64_t* out);

@@ -40,6 +40,7 @@ OARLOCK_INLINE Vec exp_in_range(Vec x) {
 }
 
 OARLOCK_INLINE Vec exp(Vec x) {
+  if (HWY_LIKELY(hn::AllTrue(Tag(), hn::Lt(hn::Abs(x), splat(87))))) return exp_in_range(x);
   // The part of x beyond the range is small wherever the result is neither 0 nor infinite.
   const Vec inside = clamp(x, -87, 88);
   return exp_in_range(inside) * exp_in_range(clamp(x - inside, -87, 88));
@@ -50,10 +51,15 @@ OARLOCK_INLINE Vec sigmoid(Vec x) {
   return hn::IfThenZeroElse(hn::Lt(x, splat(-88)), result);
 }
 
-// (e^2x - 1) / (e^2x + 1), with the subtraction done where it loses nothing.
+// With the subtraction done where it loses nothing.
+OARLOCK_INLINE Vec expm1_in_range(Vec x) {
+  const SplitExp e = split_exp(x);
+  return hn::MulAdd(e.power, e.rest, e.power - splat(1));
+}
+
+// (e^2x - 1) / (e^2x + 1)
 OARLOCK_INLINE Vec tanh(Vec x) {
-  const SplitExp e = split_exp(clamp(x + x, -20, 20));
-  const Vec less_one = hn::MulAdd(e.power, e.rest, e.power - splat(1));
+  const Vec less_one = expm1_in_range(clamp(x + x, -20, 20));
   return less_one / (less_one + splat(2));
 }
 

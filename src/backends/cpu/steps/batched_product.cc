@@ -36,11 +36,13 @@ class BatchedProductStep final : public Step {
     const Panels panels(kernels.product, kernels.lanes, depth, columns);
     // With few rows, packing would cost as much as the product.
     const bool dots = layout.run_stride == 1 && (columns == 1 || rows == 1);
+    const bool weighs = !dots && rows == 1 && layout.column_stride == 1;
 
     const double flops = 2. * static_cast<double>(size) * static_cast<double>(depth);
     const int64_t all_rows = size / columns;
-    const int64_t tasks = task_count(dots ? flops * 4 : flops, ceil_div(all_rows, 16), binding.threads);
-    return Job{tasks, dots ? 0 : panels.size(), flops,
+    const int64_t tasks =
+        task_count(dots || weighs ? flops * 4 : flops, ceil_div(all_rows, 16), binding.threads);
+    return Job{tasks, dots || weighs ? 0 : panels.size(), flops,
                [=, this](const Operands& operands, int64_t task, float* packed) {
                  const Interval part = share(all_rows, task, tasks);
                  const int64_t a_stride = a.strides[batches.size()];
@@ -57,6 +59,8 @@ class BatchedProductStep final : public Step {
                      kernels.dot_rows(left, a_stride, count, right, depth, result);
                    } else if (dots) {
                      kernels.dot_rows(right, layout.column_stride, columns, left, depth, result);
+                   } else if (weighs) {
+                     kernels.weigh_rows(right, layout.run_stride, depth, columns, left, result);
                    } else {
                      if (std::exchange(last_packed, right) != right)
                        pack(kernels, right, layout, panels, packed);

@@ -14,11 +14,10 @@ class ConvStep final : public ProductStep {
  public:
   ConvStep(const Kernels& table, const Node& node, const core::Conv& conv, FusedEpilogue fused)
       : ProductStep(table, "conv", node, std::move(fused),
-                    filter_layout(weight_of(node).shape(), conv.groups), conv.groups,
-                    has_winograd_window(conv)),
+                    filter_layout(weight_of(node).shape(), conv.groups), conv.groups, may_use_winograd(node)),
         conv_(conv),
         weight_(weight_of(node)),
-        allows_winograd_(words_ == nullptr && has_winograd_window(conv)) {
+        allows_winograd_(words_ == nullptr && may_use_winograd(node)) {
     settings = {conv_.window[0].before, conv_.window[1].before};
   }
 

@@ -44,6 +44,7 @@ struct Instruction {
     const std::optional<Element> to = element_of(result.to);
     if (op == ScalarOp::kCast) {
       if (from && to) result.loop = kernels.cast_loop(*from, *to);
+      if (from == Element::kFloat && result.to == DType::kFloat16) result.loop = kernels.round_to_halves;
       return result;
     }
     if (!result.op || !from) return std::nullopt;

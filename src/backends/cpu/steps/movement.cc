@@ -1,6 +1,7 @@
 // Copies: views that must be made real, and concatenation.
-#include "backends/cpu/steps/steps.h"
+#include "backends/cpu/steps/elements.h"
 #include "backends/cpu/steps/view_copy.h"
+#include "base/strided_copy.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -10,7 +11,8 @@ class ViewStep final : public Step {
   ViewStep(const Kernels& table, Node& node)
       : Step(table, "copy", node.inputs, outputs_of(node)), view_(*node.as<core::Strided>()) {
     settings = view_.starts;
-    takes_whole_input = true;
+    gives_whole_output = splits_into_planes(node);
+    takes_whole_input = !gives_whole_output;
   }
 
   std::optional<Job> bind(const Binding& binding) const override {
@@ -28,6 +30,7 @@ class ViewStep final : public Step {
 
   std::optional<RowJob> bind_rows(const Binding& binding) const override {
     const Shape& shape = binding.outputs[0];
+    if (gives_whole_output) return planes_job(shape[1], shape[2], shape[3]);
     const ViewLayout layout = layout_of(view_, binding.inputs[0], binding.extents);
     const ViewCopy copy(kernels, {shape[2], shape[3]}, {layout.strides[2], layout.strides[3]}, sizeof(float));
     // With many planes, a row at a time would use only a little of each cache line.
@@ -44,6 +47,35 @@ class ViewStep final : public Step {
   }
 
  private:
+  // Whether it turns a computed picture from channels last to channels first.
+  static bool splits_into_planes(const Node& node) {
+    constexpr std::array kOrder{0, 3, 1, 2};
+    const Value& picture = node.inputs[0];
+    const auto& axes = node.as<core::Strided>()->axes;
+    if (picture.rank() != 4 || axes.size() != 4 || picture.node().as<core::Input>() != nullptr) return false;
+    for (size_t i = 0; i < kOrder.size(); ++i) {
+      if (axes[i].source != kOrder[i] || axes[i].step != 1 ||
+          !same(node.outputs[0].shape[i], picture.dim(kOrder[i])))
+        return false;
+    }
+    return true;
+  }
+
+  RowJob planes_job(int64_t channels, int64_t height, int64_t width) const {
+    constexpr int64_t kLeastPixels = 256;  // Of one plane at a time, so that whole cache lines are written.
+    return {.band = ceil_div(kLeastPixels, width),
+            .needs = [](size_t, Interval rows) { return rows; },
+            .run =
+                [=, this](const Band& band) {
+                  for (int64_t y = band.rows.begin; y < band.rows.end;) {
+                    const Interval piece = band.piece_from(y, band.inputs);
+                    kernels.transpose(band.inputs[0][y], channels, piece.size() * width, channels,
+                                      band.output.data + y * width, height * width);
+                    y = piece.end;
+                  }
+                }};
+  }
+
   const core::Strided& view_;
 };
 
@@ -112,12 +144,60 @@ class ConcatStep final : public Step {
   int axis_;
 };
 
+// The same, where some parts are slices, which it reads in place.
+class ConcatViewsStep final : public Step {
+ public:
+  ConcatViewsStep(const Kernels& table, Node& node)
+      : Step(table, "concat", {}, outputs_of(node)), axis_(node.as<core::Concat>()->axis) {
+    for (const Value& part : node.inputs) {
+      inputs.push_back(parts_.emplace_back(part, is_slice(part)).source);
+      std::ranges::copy(parts_.back().starts(), std::back_inserter(settings));
+      settings.push_back(part.dim(axis_));
+    }
+  }
+
+  static bool is_slice(const Value& part) { return is_cheap_view(part) && is_contiguous_along(part, -1); }
+
+  std::optional<Job> bind(const Binding& binding) const override {
+    struct Copy {
+      StridedCopy rows;
+      int64_t from, to;  // In bytes.
+    };
+    const int64_t size = size_of(outputs[0].dtype());
+    const Shape strides = contiguous_strides(binding.outputs[0]);
+    std::vector<Copy> copies;
+    for (int64_t start = 0; const ViewedValue& part : parts_) {
+      const Shape shape = binding.extents(part.value.shape());
+      const ViewLayout layout = part.layout(binding.inputs[copies.size()], binding.extents);
+      copies.push_back({StridedCopy(shape, layout.strides, strides, size), layout.offset * size,
+                        start * strides[axis_] * size});
+      start += shape[axis_];
+    }
+    const int64_t tasks = task_count(kFlopsPerMove * static_cast<double>(element_count(binding.outputs[0])),
+                                     binding.threads, binding.threads);
+    return Job{tasks, 0, 0, [=](const Operands& operands, int64_t task, float*) {
+                 for (size_t i = 0; i < copies.size(); ++i) {
+                   const Interval rows = share(copies[i].rows.rows(), task, tasks);
+                   if (rows.size() > 0)
+                     copies[i].rows.run(operands.inputs[i] + copies[i].from,
+                                        operands.outputs[0] + copies[i].to, rows.begin, rows.end);
+                 }
+               }};
+  }
+
+ private:
+  int axis_;
+  std::vector<ViewedValue> parts_;
+};
+
 }  // namespace
 
 StepPtr movement_step(const Kernels& kernels, Node& node) {
   if (node.as<core::Strided>() != nullptr) return std::make_unique<ViewStep>(kernels, node);
-  if (node.as<core::Concat>() != nullptr) return std::make_unique<ConcatStep>(kernels, node);
-  return nullptr;
+  if (node.as<core::Concat>() == nullptr) return nullptr;
+  if (std::ranges::any_of(node.inputs, ConcatViewsStep::is_slice))
+    return std::make_unique<ConcatViewsStep>(kernels, node);
+  return std::make_unique<ConcatStep>(kernels, node);
 }
 
 }  // namespace oarlock::cpu

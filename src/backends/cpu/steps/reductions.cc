@@ -230,11 +230,16 @@ class ReductionStep final : public Step {
         using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
         const T* x = operands.input<T>(0) + piece.start;
         T* out = operands.output<T>() + piece.start;
-        for (int64_t row = 0; row < piece.count; ++row, x += split.extent, out += split.extent) {
-          Wide total = out[0] = x[0];
+        // Two rows at a time, since each total waits for the one before it. An odd last row is done twice.
+        for (int64_t row = 0; row < piece.count; row += 2, x += 2 * split.extent, out += 2 * split.extent) {
+          const int64_t next = row + 1 < piece.count ? split.extent : 0;
+          Wide first = out[0] = x[0];
+          Wide second = out[next] = x[next];
           for (int64_t i = 1; i < split.extent; ++i) {
-            total = combined(total, Wide{x[i]});
-            out[i] = static_cast<T>(total);
+            first = combined(first, Wide{x[i]});
+            second = combined(second, Wide{x[next + i]});
+            out[i] = static_cast<T>(first);
+            out[next + i] = static_cast<T>(second);
           }
         }
       });

@@ -5,9 +5,12 @@
 
 namespace oarlock::cpu {
 
-// The functions below take only such a convolution.
-inline bool has_winograd_window(const core::Conv& conv) {
-  return std::ranges::all_of(conv.window,
+// The functions below take only such a convolution. With fewer channels, the transforms cost more than any
+// direct form.
+inline bool may_use_winograd(const Node& node) {
+  constexpr int64_t kLeastChannels = 4;
+  return node.inputs[1].dim(1).hint() >= kLeastChannels &&
+         std::ranges::all_of(node.as<core::Conv>()->window,
                              [](const WindowAxis& axis) { return axis.stride == 1 && axis.size > 1; });
 }
 
