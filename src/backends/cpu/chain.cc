@@ -53,6 +53,8 @@ bool Chain::prepend(int step, RowJob& job) {
   const Shape& shape = shapes_[step].outputs[0];
   const int slot = schedule_.steps[step].outputs[0];
   if (links_.size() == kMaxLinks || shape[0] != pictures_) return false;
+  // With too few rows to share out, each step alone is split some other way.
+  if (2 * pictures_ * std::ssize(links_.front().strips) <= threads_) return false;
   std::vector<Interval> strips(links_.front().strips.size(), {shape[1], 0});
   std::vector<int*> readers;
   for (Link& link : links_) {
@@ -112,18 +114,17 @@ void Chain::plan_turns(size_t strip) {
 void Chain::seal() {
   const Link& last = links_.front();
   if (links_.size() == 1) {
-    // Alone, a step repeats nothing between strips; and if it has too few bands, it splits its channels as
-    // well.
+    // Alone, a step repeats nothing between strips; and if it has too few bands, it splits those as well.
     const int64_t bands = ceil_div(output_shape(last)[1], last.job.band);
     const double flops =
         last.job.flops + kFlopsPerMove * static_cast<double>(element_count(output_shape(last)));
     const int64_t tasks =
         ceil_div(task_count(flops, pictures_ * bands * last.job.parts, threads_), pictures_);
-    const bool splits_channels = last.job.parts > 1 && bands < 2 * tasks && bands % tasks != 0;
+    const bool splits_bands = last.job.parts > 1 && bands < 2 * tasks && bands % tasks != 0;
     // Each part prepares all of the input again, so there are no more of them than there must be.
     const int64_t parts = std::min({tasks, last.job.parts, ceil_div(threads_, pictures_)});
-    cut_strips(splits_channels ? ceil_div(std::min<int64_t>(tasks, threads_), parts) : tasks);
-    parts_ = splits_channels ? parts : 1;
+    cut_strips(splits_bands ? ceil_div(std::min<int64_t>(tasks, threads_), parts) : tasks);
+    parts_ = splits_bands ? parts : 1;
     if (task_count(flops, 2, threads_) == 1) threads_ = 1;
   }
   int64_t turns = 0;

@@ -87,7 +87,7 @@ struct Band {
   Rows output;
   int64_t picture;
   Interval rows;
-  int64_t part, parts;  // Of the channels.
+  int64_t part, parts;  // Of the channels or the columns.
   float* scratch;
 
   // The longest piece from `y` that no ring wraps in, among the output and the inputs that it reads row for
@@ -103,7 +103,7 @@ struct Band {
 struct RowJob {
   std::string_view kernel;
   int64_t band = 1;   // The most rows in one call, and the number that suits it best.
-  int64_t parts = 1;  // The most pieces that the channels can be split into.
+  int64_t parts = 1;  // The most pieces that a band can be split into.
   int64_t scratch = 0;
   double flops = 0;
 

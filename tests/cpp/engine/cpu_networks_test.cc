@@ -94,6 +94,15 @@ TEST(CpuConvolution, DepthwiseOnRowsTooWideForTheCache) {
   });
 }
 
+TEST(CpuConvolution, OfLongSignalsInBlocksOfColumns) {
+  expect_on_random_graphs(10, kWinogradSum, [](Sketch& sketch) -> Values {
+    const Window window{{1}, random_window(sketch.choices, true)};
+    const int64_t groups = sketch.choices.pick({1, 1, 2, 16});
+    const Value x = sketch.input({sketch.data.between(1, 2), 1, sketch.data.between(870, 1000), 16});
+    return {with_epilogue(sketch, convolve(sketch, x, 16, window, groups))};
+  });
+}
+
 TEST(CpuConvolution, DeeperThanOneBlock) {
   expect_on_random_graphs(6, kLongSum, [](Sketch& sketch) -> Values {
     const Window window{{2, 1, 1, 1, 0}, {3, 2, sketch.choices.between(1, 2), 2, 2}};
@@ -451,7 +460,7 @@ TEST(CpuRecurrence, OfEachKindWithEmptySequences) {
                     .update_keeps_old = random.one_in(2),
                     .reverse = random.one_in(2)};
     const bool time_major = random.one_in(2);
-    const int64_t width = sketch.channels();
+    const int64_t width = random.one_in(8) ? 190 : sketch.channels();  // Threads share the first.
     constexpr int64_t kLongest = 6;
     const int64_t sequences = sketch.data.pick({0, 1, 2, 5, 11});
     Shape starts;

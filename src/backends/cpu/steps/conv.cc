@@ -35,24 +35,38 @@ class ConvStep final : public ProductStep {
     const std::array<BoundWindow, 2> window = bound_window(binding);
     std::optional<RowJob> job;
     if (allows_winograd_) job = winograd_rows(kernels, weight_, *packed_, window, epilogue_, binding);
-    if (!job) {
-      const PaddedLines lines(window, output[2], input[3], conv_.groups, words_, input_size_);
-      // Neighbouring rows share lines, so a band of short ones is made taller.
-      constexpr int64_t kShortLines = 6 << 10;
-      const int64_t taller = std::min({int64_t{4}, output[1], kShortLines / lines.size(1)});
-      const int64_t band = std::max(band_for_product(output, panels()), taller);
-      const int64_t lines_at = round_up(product_scratch(checked_multiply(band, output[2])), kMaxLanes);
-      job = RowJob{.band = band,
-                   .scratch = checked_add(lines_at, lines.size(band)),
-                   .run = [=, this](const Band& each) { run(lines, each, each.scratch + lines_at); }};
-    }
-    job->parts = conv_.groups > 1 ? conv_.groups : panels().count();
+    if (!job) job = direct_rows(window, input, output);
     job->flops = flops(output);
     job->needs = window[0];
     return job;
   }
 
  private:
+  RowJob direct_rows(const std::array<BoundWindow, 2>& window, const Shape& input,
+                     const Shape& output) const {
+    // A long signal is one row, and is done in blocks, which stay in the cache and can be shared out.
+    constexpr int64_t kBlockColumns = 288;
+    const int64_t blocks = output[1] == 1 ? ceil_div(output[2], kBlockColumns) : 1;
+    const int64_t block = blocks > 1 ? even_block(output[2], kBlockColumns) : output[2];
+    const PaddedLines lines(window, block, input[3], conv_.groups, words_, input_size_);
+    // Neighbouring rows share lines, so a band of short ones is made taller.
+    constexpr int64_t kShortLines = 6 << 10;
+    const int64_t taller = std::min({int64_t{4}, output[1], kShortLines / lines.size(1)});
+    const int64_t band = std::max(band_for_product(output, panels()), taller);
+    const int64_t lines_at = round_up(product_scratch(checked_multiply(band, block)), kMaxLanes);
+    return {.band = band,
+            .parts = blocks > 1 ? blocks : channel_parts(conv_.groups, panels()),
+            .scratch = checked_add(lines_at, lines.size(band)),
+            .run = [=, this, width = output[2]](const Band& each) {
+              if (blocks == 1) return run(lines, each, {0, width}, each.scratch + lines_at);
+              Band unsplit = each;
+              std::tie(unsplit.part, unsplit.parts) = std::pair(0, 1);
+              const Interval part = share(width, each.part, each.parts);
+              for (int64_t x = part.begin; x < part.end; x += block)
+                run(lines, unsplit, {x, std::min(x + block, part.end)}, each.scratch + lines_at);
+            }};
+  }
+
   bool takes_whole_batch(const Binding& binding) const {
     return allows_winograd_ && batches_winograd(kernels, *packed_, bound_window(binding), binding);
   }
@@ -67,12 +81,13 @@ class ConvStep final : public ProductStep {
            static_cast<double>(element_count(weight_.shape()));
   }
 
-  void run(const PaddedLines& lines, const Band& band, float* padded) const {
+  void run(const PaddedLines& lines, const Band& band, Interval columns, float* padded) const {
     const auto [groups, chosen] = share_channels(band, conv_.groups, panels());
     for (int64_t y = band.rows.begin; y < band.rows.end;) {
       const Interval piece = band.piece_from(y, band.inputs.subspan(1));
-      PanelProduct product = lines.windows(band.inputs[0], piece, padded);
-      const Places at = places(band, y);
+      PanelProduct product = lines.windows(band.inputs[0], piece, padded, columns.begin);
+      product.m = piece.size() * columns.size();
+      const Places at = places(band, y, columns.begin * weight_.shape()[0]);
       product.a += groups.begin * lines.group_size();
       product.c = at.output;
       product.c_stride = weight_.shape()[0];

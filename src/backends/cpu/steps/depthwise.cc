@@ -12,6 +12,8 @@ constexpr int64_t kMostWindowBytes = 384 << 10;
 constexpr int64_t kBlockRowBytes = 16 << 10;
 constexpr int64_t kBlockedBand = 6;
 
+constexpr int64_t kLeastPartColumns = 64;
+
 void prefetch(const void* row, int64_t pixel_bytes, Interval pixels) {
   for (int64_t byte = pixels.begin * pixel_bytes; byte < pixels.end * pixel_bytes; byte += 64)
     __builtin_prefetch(static_cast<const std::byte*>(row) + byte, 0, 2);
@@ -64,13 +66,15 @@ class DepthwiseStep final : public FusedStep {
     const int64_t block =
         blocked ? round_up(ceil_div(kBlockRowBytes, pixel_bytes * across.stride), 8) : output[2];
     return RowJob{.band = blocked ? ceil_div(output[1], ceil_div(output[1], kBlockedBand)) : 1,
+                  .parts = ceil_div(output[2], kLeastPartColumns),
                   .scratch = 2 * down.size * kFloatsPerPointer,
                   .flops = 2. * static_cast<double>(element_count(output)) *
                            static_cast<double>(down.size * across.size),
                   .needs = down,
                   .run = [=, this](const Band& band) {
-                    for (int64_t x = 0; x < shared.output_width; x += block) {
-                      const Interval columns{x, std::min(x + block, shared.output_width)};
+                    const Interval part = share(shared.output_width, band.part, band.parts);
+                    for (int64_t x = part.begin; x < part.end; x += block) {
+                      const Interval columns{x, std::min(x + block, part.end)};
                       if (blocked) prefetch_block(band, down(0, band.rows), across(0, columns), pixel_bytes);
                       for (int64_t y = band.rows.begin; y < band.rows.end; ++y)
                         run(band, y, columns, down, shared);
@@ -98,11 +102,10 @@ class DepthwiseStep final : public FusedStep {
       if (source < 0) row.weights += row.columns * kernels.lanes;
       if (down.contains(source)) rows[row.row_count++] = band.inputs[0].at(source, input_size_);
     }
-    const Places at = places(band, y);
+    const Places at = places(band, y, columns.begin * row.channels);
     row.rows = rows;
     row.output = at.output;
     row.residual = at.residual;
-    skip_outputs(row, columns.begin);
     row.output_width = columns.size();
     row.padding -= columns.begin * row.stride;
     const auto convolve = reads_bytes() ? kernels.depthwise_bytes : kernels.depthwise_floats;

@@ -27,10 +27,14 @@ class FusedStep : public Step {
             operands.outputs[0] + output * output_size_};
   }
 
-  // At row y of each. The input's is of use only to a step without a window.
-  Places places(const Band& band, int64_t y) const {
-    return {band.inputs[0].at(y, input_size_),
-            has_residual() ? band.inputs[1].at(y, residual_size_) : nullptr, band.output.at(y, output_size_)};
+  // At row y of each, and that element of the output's and the residual's. The input's is of use only to a
+  // step without a window.
+  Places places(const Band& band, int64_t y, int64_t element = 0) const {
+    const auto at = [&](const Rows& rows, int64_t size) {
+      return static_cast<std::byte*>(rows.at(y, size)) + element * size;
+    };
+    return {band.inputs[0].at(y, input_size_), has_residual() ? at(band.inputs[1], residual_size_) : nullptr,
+            at(band.output, output_size_)};
   }
 
   FusedEpilogue fused_;
@@ -81,6 +85,10 @@ struct BoundWindow {
 
 // The rows of a band that give a matrix product enough pixels to pay for reading its weights.
 int64_t band_for_product(const Shape& output, const Panels& panels);
+
+inline int64_t channel_parts(int64_t groups, const Panels& panels) {
+  return groups > 1 ? groups : panels.count();
+}
 
 // A band's part of the channels, as groups and the panels of each.
 inline std::pair<Interval, Interval> share_channels(const Band& band, int64_t groups, const Panels& panels) {

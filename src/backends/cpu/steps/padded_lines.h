@@ -22,10 +22,8 @@ class PaddedLines {
         groups_(groups),
         group_channels_(channels / groups),
         pixel_size_(groups * ceil_div(group_channels_, words != nullptr ? words->values_per_word : 1)) {
-    const int64_t pixels = across_.position(output_width - 1, across_.size - 1) + across_.before + 1;
-    line_size_ = checked_multiply(pixels, pixel_size_);
-    const int64_t begin = std::clamp<int64_t>(across_.before, 0, pixels);
-    inside_ = {begin, std::clamp(across_.before + across_.extent, begin, pixels)};
+    line_pixels_ = across_.position(output_width - 1, across_.size - 1) + across_.before + 1;
+    line_size_ = checked_multiply(line_pixels_, pixel_size_);
     // A row of the window is one run unless something lies between its pixels.
     const bool adjacent = groups == 1 && across_.dilation == 1;
     run_ = adjacent ? across_.size * pixel_size_ : group_size();
@@ -39,8 +37,9 @@ class PaddedLines {
   int64_t group_size() const { return pixel_size_ / groups_; }
 
   // The windows of some output rows as the left-hand side of a product, by way of `lines` if they need a
-  // copy.
-  PanelProduct windows(const Rows& input, Interval rows, float* lines) const {
+  // copy. Each row's outputs start at `first_column`.
+  PanelProduct windows(const Rows& input, Interval rows, float* lines, int64_t first_column = 0) const {
+    const int64_t left = across_.position(first_column, 0);
     PanelProduct product{.a = lines,
                          .a_stride = across_.stride * pixel_size_,
                          .line_length = output_width_,
@@ -51,14 +50,14 @@ class PaddedLines {
                          .m = rows.size() * output_width_};
     const int64_t first = down_.position(rows.begin, 0);
     const int64_t last = down_.position(rows.end - 1, 0);
-    if (words_ == nullptr && down_.size == 1 && inside_.size() * pixel_size_ == line_size_ &&
+    if (words_ == nullptr && down_.size == 1 && left >= 0 && left + line_pixels_ <= across_.extent &&
         down_.contains(first) && down_.contains(last) && input.contiguous_from(first) > last - first) {
-      product.a = input[first] - across_.before * pixel_size_;
+      product.a = input[first] + left * pixel_size_;
       product.line_stride = down_.stride * input.row_size;
       return product;
     }
     for (int64_t line = 0; line < line_count(rows.size()); ++line)
-      fill(input, down_.position(rows.begin + line / lines_apart(), line % lines_apart()),
+      fill(input, down_.position(rows.begin + line / lines_apart(), line % lines_apart()), left,
            lines + line * line_size_);
     return product;
   }
@@ -70,15 +69,17 @@ class PaddedLines {
   }
   int64_t line_count(int64_t rows) const { return checked_multiply(rows - 1, lines_apart()) + down_.size; }
 
-  void fill(const Rows& input, int64_t source, float* line) const {
-    const Interval inside = down_.contains(source) ? inside_ : Interval{};
+  void fill(const Rows& input, int64_t source, int64_t left, float* line) const {
+    const int64_t begin = std::clamp<int64_t>(-left, 0, line_pixels_);
+    const Interval inside{
+        begin, down_.contains(source) ? std::clamp(across_.extent - left, begin, line_pixels_) : begin};
     const int zero = words_ != nullptr ? words_->input_offset : 0;
     float* to = line + inside.begin * pixel_size_;
     float* end = line + inside.end * pixel_size_;
     std::memset(line, zero, (to - line) * sizeof(float));
     std::memset(end, zero, (line + line_size_ - end) * sizeof(float));
     if (inside.size() == 0) return;
-    const int64_t first = (inside.begin - across_.before) * groups_ * group_channels_;
+    const int64_t first = (inside.begin + left) * groups_ * group_channels_;
     if (words_ == nullptr) {
       std::memcpy(to, input[source] + first, (end - to) * sizeof(float));
     } else {
@@ -90,8 +91,7 @@ class PaddedLines {
 
   BoundWindow down_, across_;
   const WordKernels* words_;
-  int64_t element_size_, output_width_, groups_, group_channels_, pixel_size_, line_size_, run_;
-  Interval inside_;  // The pixels of a line that lie within the picture.
+  int64_t element_size_, output_width_, groups_, group_channels_, pixel_size_, line_pixels_, line_size_, run_;
   Shape tap_offsets_;
 };
 

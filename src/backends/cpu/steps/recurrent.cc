@@ -4,6 +4,8 @@
 
 #include "backends/cpu/packed_matrix.h"
 #include "backends/cpu/steps/steps.h"
+#include "base/platform.h"
+#include "base/thread_pool.h"
 #include "graph/sampling.h"
 
 namespace oarlock::cpu {
@@ -36,10 +38,12 @@ class RecurrentStep final : public Step {
     const int64_t row_step = binding.extents(op_.row_step);
     const double flops = 2. * static_cast<double>(rows) * static_cast<double>(width_ * columns_);
     const int64_t tasks = task_count(flops, std::min<int64_t>(sequences, binding.threads), binding.threads);
+    // Threads that have no sequence of their own share the products of each time step.
+    const int helpers = binding.threads / static_cast<int>(tasks);
     const auto order = std::make_shared<Shape>(sequences);
     return Job{tasks, ceil_div(sequences, tasks) * (2 * width_ + columns_), flops,
                [=, this](const Operands& operands, int64_t task, float* scratch) {
-                 run(operands, row_step, {*order, task, tasks}, scratch);
+                 run(operands, row_step, {*order, task, tasks}, helpers, scratch);
                },
                [=, this](const Operands& operands) {
                  const std::span lengths(operands.input<int64_t>(Recurrent::kLengths), sequences);
@@ -64,7 +68,8 @@ class RecurrentStep final : public Step {
 
   bool has_cells() const { return op_.cell.kind == Cell::kLstm; }
 
-  void run(const Operands& operands, int64_t row_step, const Sequences& sequences, float* scratch) const {
+  void run(const Operands& operands, int64_t row_step, const Sequences& sequences, int threads,
+           float* scratch) const {
     const auto* starts = operands.input<int64_t>(Recurrent::kStarts);
     const auto* lengths = operands.input<int64_t>(Recurrent::kLengths);
     const int64_t count = sequences.count();
@@ -93,10 +98,10 @@ class RecurrentStep final : public Step {
                         width_,
                         op_.cell.update_keeps_old};
       };
-      multiply_states(hidden, running, *gates_, time, products);
+      multiply_states(hidden, running, *gates_, time, threads, products);
       if (candidate_) {
         for (int64_t i = 0; i < running; ++i) kernels.gru_reset(step_of(i));
-        multiply_states(cells, running, *candidate_, time, products + 2 * width_);
+        multiply_states(cells, running, *candidate_, time, threads, products + 2 * width_);
       }
       for (int64_t i = 0; i < running; ++i) {
         advance(step_of(i));
@@ -111,15 +116,29 @@ class RecurrentStep final : public Step {
   }
 
   void multiply_states(const float* states, int64_t rows, const PackedMatrices& weights, int64_t time,
-                       float* products) const {
+                       int threads, float* products) const {
+    // Each thread keeps its own part of the weights in its own cache. A smaller one is not worth handing
+    // over.
+    constexpr int64_t kLeastPartSize = 32 << 10;
+    const int64_t panels = weights.panels.count();
+    const int64_t parts =
+        std::clamp<int64_t>(std::min(weights.panels.size() / kLeastPartSize, panels), 1, threads);
     // Weights that outgrow L2 are read forward and backward in turn, so that each step begins with what is
     // there.
     constexpr int64_t kLeastReversedSize = 96 << 10;
+    const bool backward = time % 2 != 0 && rows <= weights.panels.tile_rows() &&
+                          weights.panels.size() >= kLeastReversedSize * parts;
     const PanelProduct product = matrix_product(states, width_, rows, width_, products, columns_);
-    const int64_t panels = weights.panels.count();
-    if (time % 2 == 0 || rows > weights.panels.tile_rows() || weights.panels.size() < kLeastReversedSize)
-      return weights.multiply(product, 0, {0, panels});
-    for (int64_t panel = panels; panel > 0; --panel) weights.multiply(product, 0, {panel - 1, panel});
+    const auto multiply_part = [&](Interval part) {
+      if (!backward) return weights.multiply(product, 0, part);
+      for (int64_t panel = part.end; panel > part.begin; --panel)
+        weights.multiply(product, 0, {panel - 1, panel});
+    };
+    if (parts == 1) return multiply_part({0, panels});
+    parallel_for(threads, parts, [&](int64_t part, int) {
+      const FlushDenormals flush;
+      multiply_part(share(panels, part, parts));
+    });
   }
 
   void advance(const CellStep& step) const {

@@ -51,7 +51,6 @@ Values outputs_of(Node& node);
 // The weight of a Constant of non-empty float32, or null.
 const Weight* float_weight(const Value& value);
 
-
 // A value read in place through the view that it is, if it is one.
 struct ViewedValue {
   explicit ViewedValue(const Value& viewed, bool look_through);

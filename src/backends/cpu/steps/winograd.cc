@@ -277,8 +277,11 @@ std::optional<RowJob> winograd_rows(const Kernels& kernels, const Weight& weight
   Winograd winograd(kernels, plain, window, epilogue, binding.outputs[0], 1);
   if (!winograd.pays()) return std::nullopt;
   if (winograd.keeps_weights()) winograd.keep_weights(weight);
-  return RowJob{
-      .kernel = "winograd", .band = winograd.band(), .scratch = winograd.scratch(), .run = winograd};
+  return RowJob{.kernel = "winograd",
+                .band = winograd.band(),
+                .parts = channel_parts(binding.outputs[0][3] / plain.panels.columns, plain.panels),
+                .scratch = winograd.scratch(),
+                .run = winograd};
 }
 
 bool batches_winograd(const Kernels& kernels, const PackedMatrices& plain,
