@@ -82,25 +82,38 @@ Results rms_norm(const Op& op) {
   return {reshape(y, x.shape()), x, squeeze(inverse, -1)};
 }
 
+// Of each channel of each picture, with the channels second. Reducing only those axes suits either layout.
+Moments channel_moments(const Value& x) {
+  require(x.rank() >= 2 && is_float(x.dtype()), "the input must hold floats, in a batch and channels, not {}",
+          x);
+  const Axes axes = all_axes(x);
+  return moments(x, Axes(axes.begin() + 2, axes.end()));
+}
+
+// A group's variance is the mean of its channels' own, and of how far each lies from the group's mean.
 Results group_norm(const Op& op) {
   const Layout layout(op);
   const Value x = move_axis(op.input("x"), layout.channel_axis(), 1);
   const int64_t groups = op.integer("groups");
   require(groups >= 1 && x.dim(1) % groups == 0, "{} channels do not split into {} groups", x.dim(1), groups);
-  const Value rows = reshape(x, {x.dim(0), groups, x.dim(1) / groups * to_matrix(x, 2).dim(1)});
-  const Value y =
-      move_axis(reshape(layer_norm(rows, {}, {}, epsilon_of(op)), x.shape()), 1, layout.channel_axis());
-  const Moments statistics = moments(rows, {-1});
-  return {scale_and_shift(op, layout, y), squeeze(statistics.mean, -1), squeeze(statistics.variance, -1)};
+  const Moments channels = channel_moments(x);
+  const Dims grouped{x.dim(0), groups, x.dim(1) / groups};
+  const Moments between = moments(reshape(channels.mean, grouped), {2});
+  const Value variance = between.variance + mean(reshape(channels.variance, grouped), {2}, true);
+  const auto spread = [&](const Value& each) {
+    return reshape(broadcast_to(each, grouped), channels.mean.shape());
+  };
+  const Value y = (x - spread(between.mean)) * spread(1 / sqrt(variance + epsilon_of(op)));
+  return {scale_and_shift(op, layout, move_axis(y, 1, layout.channel_axis())), squeeze(between.mean, -1),
+          squeeze(variance, -1)};
 }
 
 Results instance_norm(const Op& op) {
   const Value x = op.input("x");
-  const Value rows = to_matrix(x, 2);
-  const Value y = reshape(layer_norm(rows, {}, {}, epsilon_of(op)), x.shape());
-  const Moments statistics = moments(rows, {-1});
-  return {scale_and_shift(op, Layout(op), y), flatten(statistics.mean),
-          flatten(1 / sqrt(statistics.variance + epsilon_of(op)))};
+  const Moments channels = channel_moments(x);
+  const Value inverse_deviation = 1 / sqrt(channels.variance + epsilon_of(op));
+  return {scale_and_shift(op, Layout(op), (x - channels.mean) * inverse_deviation), flatten(channels.mean),
+          flatten(inverse_deviation)};
 }
 
 // Normalises click-through features by their running sums. A slot whose first feature, its count of shows, is

@@ -298,6 +298,16 @@ TEST(CpuReduction, PositionsInLongRows) {
   });
 }
 
+TEST(CpuReduction, OfSquaresInOnePass) {
+  expect_on_random_graphs(30, kLongSum, [](Sketch& sketch) {
+    const Value x = sketch.input(
+        {sketch.data.between(0, 2), sketch.data.between(0, 70), 2, sketch.data.pick({1, 17, 260})});
+    const Axes axes = sketch.choices.pick<Axes>({{1}, {1, 2}, {3}, {2, 3}, {1, 3}});
+    return Values{mean(square(x - mean(x, axes, true)), axes), sum(square(x), axes),
+                  sum(square(x - 1), axes)};
+  });
+}
+
 TEST(CpuReduction, SoftmaxAndNorm) {
   expect_on_random_graphs(50, kLongSum, [](Sketch& sketch) {
     Random& random = sketch.choices;

@@ -140,6 +140,17 @@ TEST(CpuConvolution, ByWinogradWithWeightsTooLargeToKeep) {
   });
 }
 
+TEST(CpuConvolution, ByWinogradOnFewTiles) {
+  for_each_seed(4, [](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      const Value x = sketch.input(
+          {1, sketch.data.pick({4, 7, 8}), sketch.data.between(7, 8), sketch.choices.pick({70, 129})});
+      return {with_epilogue(sketch, convolve(sketch, x, sketch.choices.pick({67, 96}), padded_square(3)))};
+    };
+    expect_as_reference(draw, kWinogradSum, seed, 2);
+  });
+}
+
 TEST(CpuConvolution, ByWinogradOnSeveralSmallPicturesAtOnce) {
   for_each_seed(2, [](uint64_t seed) {
     const auto draw = [](Sketch& sketch) -> Values {

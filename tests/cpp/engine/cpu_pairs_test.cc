@@ -60,6 +60,16 @@ TEST(CpuPairs, InConvolutionsThatWinogradLeaves) {
   });
 }
 
+// The second output needs the filter rebuilt from its phases.
+TEST(CpuPairs, InTransposedConvolutions) {
+  expect_on_random_graphs(2, kLongSum, [](Sketch& sketch) -> Values {
+    const Value x = sketch.input({1, sketch.data.between(1, 4), sketch.data.between(2, 9), 30});
+    const Value filter = sketch.weight({30, 50, 4, 4}, 120);
+    const Value y = conv_transpose(x, filter, Window(2, {4, 2, 1, 1, 1}), 1, {2 * x.dim(1), 2 * x.dim(2)});
+    return {y, filter * sketch.input(Shape{1})};
+  });
+}
+
 // The scales are undone afterwards, so that every output is held to its own size.
 TEST(CpuPairs, WhenRowsFeaturesAndColumnsDifferInScale) {
   const auto draw = [](Sketch& sketch) -> Values {

@@ -153,6 +153,24 @@ struct WinogradInput {
   int64_t tile_stride, point_stride;
 };
 
+// Weights that are too large to keep transformed are taken this many input channels at a time.
+inline constexpr int64_t kWinogradPiece = 64;
+
+// The 36 products of one such piece and one panel, for so few tiles that storing the transformed weights
+// would take longer than using them. They are transformed in registers.
+inline constexpr int64_t kFewWinogradTiles = 4;
+
+struct WinogradProducts {
+  const float* inputs;  // [36][kFewWinogradTiles][kWinogradPiece], whatever the tiles past the last hold.
+  int64_t input_stride, tiles, channels;
+  const float* taps;  // Nine of [channels][width], `tap_stride` apart.
+  int64_t tap_stride, width;
+  const float* upcoming_taps;
+  float* sums;  // [36][tiles][width]
+  int64_t sums_stride;
+  bool accumulate;
+};
+
 struct WinogradOutput {
   const float* transformed;  // The channels of one panel, rounded up to whole vectors.
   int64_t point_stride;
@@ -224,7 +242,8 @@ struct PlaneCopy {
   int64_t rows, columns, element_size;
 };
 
-enum class Reduction : uint8_t { kSum, kMax, kMin };
+// The last is the sum of the squares of what is left after taking away a centre, which is in `out` on entry.
+enum class Reduction : uint8_t { kSum, kMax, kMin, kSquares };
 
 // One time step of one sequence. `x` and `product` (the state times the weight) are [gates, width].
 struct CellStep {
@@ -277,6 +296,7 @@ struct Kernels {
   void (*winograd_weights)(const float* const (&taps)[9], int64_t count, float* transformed,
                            int64_t point_stride);
   void (*winograd_input)(const WinogradInput& input);
+  void (*winograd_products)(const WinogradProducts& products);  // Null with too few registers.
   void (*winograd_output)(const WinogradOutput& output);
 
   // Unused operands may be anything. `out` may be an operand.

@@ -78,19 +78,47 @@ void reduce_columns_as(const float* x, int64_t stride, int64_t rows, int64_t col
   }
 }
 
+OARLOCK_INLINE Vec squared(Vec x) { return x * x; }
+
+void square_columns(const float* x, int64_t stride, int64_t rows, int64_t columns, float scale, float* out) {
+  constexpr int64_t kAtOnce = 256;
+  for (int64_t first = 0; first < columns; first += kAtOnce) {
+    const int64_t count = lesser(kAtOnce, columns - first);
+    Vec totals[kAtOnce / kLanes];
+    for (int64_t j = 0; j < count; j += kLanes) totals[j / kLanes] = zero();
+    for (int64_t row = 0; row < rows; row += kBlockRows) {
+      for (int64_t j = 0; j < count; j += kLanes) {
+        const float* top = x + row * stride + first + j;
+        const Vec centre = load(out + first + j, count - j);
+        totals[j / kLanes] += reduce_terms<Reduction::kSum>(
+            lesser(kBlockRows, rows - row), stride,
+            [&](int64_t offset) { return squared(load(top + offset, count - j) - centre); });
+      }
+    }
+    for (int64_t j = 0; j < count; j += kLanes)
+      store(totals[j / kLanes] * splat(scale), out + first + j, count - j);
+  }
+}
+
+OARLOCK_INLINE Vec square_row(const float* x, int64_t count, Vec centre) {
+  return reduce_row<Reduction::kSum>(x, count, [&](Vec v, int64_t, int64_t) { return squared(v - centre); });
+}
+
 void reduce_columns(Reduction reduction, const float* x, int64_t stride, int64_t rows, int64_t columns,
                     float scale, float* out) {
-  const auto function = reduction == Reduction::kSum   ? reduce_columns_as<Reduction::kSum>
-                        : reduction == Reduction::kMax ? reduce_columns_as<Reduction::kMax>
-                                                       : reduce_columns_as<Reduction::kMin>;
+  const auto function = reduction == Reduction::kSquares ? square_columns
+                        : reduction == Reduction::kSum   ? reduce_columns_as<Reduction::kSum>
+                        : reduction == Reduction::kMax   ? reduce_columns_as<Reduction::kMax>
+                                                         : reduce_columns_as<Reduction::kMin>;
   function(x, stride, rows, columns, scale, out);
 }
 
 void reduce_rows(Reduction reduction, const float* x, int64_t rows, int64_t columns, float scale,
                  float* out) {
   for (int64_t row = 0; row < rows; ++row, x += columns) {
-    out[row] = scale * hn::GetLane(reduction == Reduction::kSum   ? reduce_row<Reduction::kSum>(x, columns)
-                                   : reduction == Reduction::kMax ? reduce_row<Reduction::kMax>(x, columns)
+    out[row] = scale * hn::GetLane(reduction == Reduction::kSquares ? square_row(x, columns, splat(out[row]))
+                                   : reduction == Reduction::kSum   ? reduce_row<Reduction::kSum>(x, columns)
+                                   : reduction == Reduction::kMax   ? reduce_row<Reduction::kMax>(x, columns)
                                                                   : reduce_row<Reduction::kMin>(x, columns));
   }
 }
@@ -146,9 +174,7 @@ void norm_rows(const float* x, int64_t rows, int64_t columns, const float* gain,
   const Vec count = splat(static_cast<float>(columns));
   for (int64_t row = 0; row < rows; ++row, x += columns, out += columns) {
     const Vec mean = reduce_row<Reduction::kSum>(x, columns) / count;
-    const Vec squares = reduce_row<Reduction::kSum>(
-        x, columns, [&](Vec v, int64_t, int64_t) { return (v - mean) * (v - mean); });
-    const Vec scale = splat(1) / hn::Sqrt(squares / count + splat(epsilon));
+    const Vec scale = splat(1) / hn::Sqrt(square_row(x, columns, mean) / count + splat(epsilon));
     for (int64_t i = 0; i < columns; i += kLanes) {
       const int64_t lanes = columns - i;
       store(hn::MulAdd((load(x + i, lanes) - mean) * scale, load(gain + i, lanes), load(bias + i, lanes)),

@@ -108,6 +108,60 @@ void winograd_input(const WinogradInput& input) {
   }
 }
 
+// Each of the filter's polynomials is taken at its point as it is, and the sums are divided afterwards.
+constexpr float kPoints[6] = {0, kA, -kA, kB, -kB, 0};
+constexpr float kDivisors[6] = {1, -2.f / 3, -2.f / 3, 1.f / 6, 1.f / 6, 1};
+
+// The six points of column `x`, for one vector of outputs. The first and the last need only one column of
+// taps.
+template <bool kOneColumn>
+__attribute__((noinline)) void multiply_column(const WinogradProducts& p, int x, int64_t output) {
+  const int64_t tap_stride = p.tap_stride;
+  const int64_t input_stride = p.input_stride;
+  const int64_t width = p.width;
+  const float* taps = p.taps + output + (x == 5 ? 2 * tap_stride : 0);
+  const float* upcoming = p.upcoming_taps + output + x * 3 / 2 * tap_stride;
+  const float* inputs = p.inputs + 6 * x * input_stride;
+  const Vec point = splat(kPoints[x]);
+  Vec sums[6][kFewWinogradTiles];
+  clear(sums);
+  for (int64_t left = p.channels; left > 0; --left) {
+    const auto row = [&](int y) OARLOCK_LAMBDA {
+      const float* g = taps + 3 * y * tap_stride;
+      if (kOneColumn) return load(g);
+      return hn::MulAdd(hn::MulAdd(load(g + 2 * tap_stride), point, load(g + tap_stride)), point, load(g));
+    };
+    const Vec g[3] = {row(0), row(1), row(2)};
+    OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+      const Vec even = hn::MulAdd(g[2], splat(y < 3 ? 0.5f : 2), g[0]);
+      const Vec weight = y == 0       ? g[0]
+                         : y == 5     ? g[2]
+                         : y % 2 == 1 ? hn::MulAdd(g[1], splat(kPoints[y]), even)
+                                      : hn::NegMulAdd(g[1], splat(-kPoints[y]), even);
+      OARLOCK_UNROLL for (int tile = 0; tile < kFewWinogradTiles; ++tile) sums[y][tile] =
+          hn::MulAdd(weight, splat(inputs[y * input_stride + tile * kWinogradPiece]), sums[y][tile]);
+    }
+    __builtin_prefetch(upcoming, 0, 2);
+    __builtin_prefetch(upcoming + tap_stride, 0, 2);
+    advance(upcoming, width);
+    advance(taps, width);
+    advance(inputs, 1);
+  }
+  OARLOCK_FOR_TILE(6, kFewWinogradTiles) {
+    float* place = p.sums + (6 * x + i) * p.sums_stride + j * width + output;
+    if (j < p.tiles)
+      store(hn::MulAdd(sums[i][j], splat(kDivisors[x] * kDivisors[i]), p.accumulate ? load(place) : zero()),
+            place);
+  }
+}
+
+[[maybe_unused]] void winograd_products(const WinogradProducts& p) {
+  for (int64_t output = 0; output < p.width; output += kLanes) {
+    for (int x = 0; x < 6; ++x)
+      x % 5 == 0 ? multiply_column<true>(p, x, output) : multiply_column<false>(p, x, output);
+  }
+}
+
 void winograd_output(const WinogradOutput& p) {
   const int64_t point_stride = p.point_stride;
   const int64_t pixel_stride = p.pixel_stride;
@@ -141,6 +195,7 @@ void winograd_output(const WinogradOutput& p) {
 void add_winograd(Kernels& kernels) {
   kernels.winograd_weights = winograd_weights;
   kernels.winograd_input = winograd_input;
+  if constexpr (kLanes == 16) kernels.winograd_products = winograd_products;
   kernels.winograd_output = winograd_output;
 }
 

@@ -10,20 +10,21 @@ MatrixLayout filter_layout(const Shape& shape, int64_t groups) {
   return {shape[0] / groups, shape[1] * taps, shape[1], taps, taps, 1};
 }
 
-class ConvStep final : public ProductStep {
+class ConvStep final : public FusedStep {
  public:
-  ConvStep(const Kernels& table, const Node& node, const core::Conv& conv, FusedEpilogue fused)
-      : ProductStep(table, "conv", node, std::move(fused),
-                    filter_layout(weight_of(node).shape(), conv.groups), conv.groups, may_use_winograd(node)),
-        conv_(conv),
+  ConvStep(const Kernels& table, const Node& node, FusedEpilogue fused)
+      : FusedStep(table, "conv", node, std::move(fused)),
+        conv_(*node.as<core::Conv>()),
         weight_(weight_of(node)),
-        allows_winograd_(words_ == nullptr && may_use_winograd(node)) {
+        allows_winograd_(words_ == nullptr && may_use_winograd(node)),
+        weights_(
+            packed(weight_, filter_layout(weight_.shape(), conv_.groups), conv_.groups, allows_winograd_)) {
     settings = {conv_.window[0].before, conv_.window[1].before};
   }
 
   std::optional<Job> bind(const Binding& binding) const override {
     if (!takes_whole_batch(binding)) return std::nullopt;
-    Job job = winograd_batch(kernels, *packed_, bound_window(binding), epilogue_, binding);
+    Job job = winograd_batch(kernels, *weights_.packed(), bound_window(binding), epilogue_, binding);
     job.flops = flops(binding.outputs[0]);
     return job;
   }
@@ -34,7 +35,8 @@ class ConvStep final : public ProductStep {
     const Shape& output = binding.outputs[0];
     const std::array<BoundWindow, 2> window = bound_window(binding);
     std::optional<RowJob> job;
-    if (allows_winograd_) job = winograd_rows(kernels, weight_, *packed_, window, epilogue_, binding);
+    if (allows_winograd_)
+      job = winograd_rows(kernels, weight_, *weights_.packed(), window, epilogue_, binding);
     if (!job) job = direct_rows(window, input, output);
     job->flops = flops(output);
     job->needs = window[0];
@@ -52,10 +54,10 @@ class ConvStep final : public ProductStep {
     // Neighbouring rows share lines, so a band of short ones is made taller.
     constexpr int64_t kShortLines = 6 << 10;
     const int64_t taller = std::min({int64_t{4}, output[1], kShortLines / lines.size(1)});
-    const int64_t band = std::max(band_for_product(output, panels()), taller);
-    const int64_t lines_at = round_up(product_scratch(checked_multiply(band, block)), kMaxLanes);
+    const int64_t band = std::max(band_for_product(output, weights_.panels()), taller);
+    const int64_t lines_at = weights_.scratch(checked_multiply(band, block));
     return {.band = band,
-            .parts = blocks > 1 ? blocks : channel_parts(conv_.groups, panels()),
+            .parts = blocks > 1 ? blocks : channel_parts(conv_.groups, weights_.panels()),
             .scratch = checked_add(lines_at, lines.size(band)),
             .run = [=, this, width = output[2]](const Band& each) {
               if (blocks == 1) return run(lines, each, {0, width}, each.scratch + lines_at);
@@ -68,7 +70,7 @@ class ConvStep final : public ProductStep {
   }
 
   bool takes_whole_batch(const Binding& binding) const {
-    return allows_winograd_ && batches_winograd(kernels, *packed_, bound_window(binding), binding);
+    return allows_winograd_ && batches_winograd(kernels, *weights_.packed(), bound_window(binding), binding);
   }
 
   std::array<BoundWindow, 2> bound_window(const Binding& binding) const {
@@ -82,7 +84,7 @@ class ConvStep final : public ProductStep {
   }
 
   void run(const PaddedLines& lines, const Band& band, Interval columns, float* padded) const {
-    const auto [groups, chosen] = share_channels(band, conv_.groups, panels());
+    const auto [groups, chosen] = share_channels(band, conv_.groups, weights_.panels());
     for (int64_t y = band.rows.begin; y < band.rows.end;) {
       const Interval piece = band.piece_from(y, band.inputs.subspan(1));
       PanelProduct product = lines.windows(band.inputs[0], piece, padded, columns.begin);
@@ -94,7 +96,7 @@ class ConvStep final : public ProductStep {
       product.residual = at.residual;
       product.epilogue = epilogue_;
       for (int64_t group = groups.begin; group < groups.end; ++group, product.a += lines.group_size())
-        multiply(product, group, chosen, band.scratch);
+        weights_.multiply(product, group, chosen, band.scratch);
       y = piece.end;
     }
   }
@@ -102,12 +104,13 @@ class ConvStep final : public ProductStep {
   core::Conv conv_;
   const Weight& weight_;
   bool allows_winograd_;
+  ProductWeights weights_;
 };
 
 }  // namespace
 
 StepPtr conv_step(const Kernels& kernels, const Node& node, FusedEpilogue epilogue) {
-  return std::make_unique<ConvStep>(kernels, node, *node.as<core::Conv>(), std::move(epilogue));
+  return std::make_unique<ConvStep>(kernels, node, std::move(epilogue));
 }
 
 }  // namespace oarlock::cpu

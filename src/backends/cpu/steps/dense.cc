@@ -4,10 +4,13 @@
 namespace oarlock::cpu {
 namespace {
 
-class DenseStep final : public ProductStep {
+class DenseStep final : public FusedStep {
  public:
   DenseStep(const Kernels& table, const Node& node, const MatrixLayout& layout, FusedEpilogue fused)
-      : ProductStep(table, "dense", node, std::move(fused), layout), panels_(panels()), depth_(layout.run) {}
+      : FusedStep(table, "dense", node, std::move(fused)),
+        weights_(packed(weight_of(node), layout)),
+        panels_(weights_.panels()),
+        depth_(layout.run) {}
 
   std::optional<Job> bind(const Binding& binding) const override {
     const int64_t rows = element_count(binding.outputs[0]) / panels_.columns;
@@ -57,7 +60,7 @@ class DenseStep final : public ProductStep {
   static constexpr int64_t kBlockRows = 144;
 
   int64_t scratch(int64_t rows) const {
-    return words_ != nullptr ? std::min(rows, kBlockRows) * panels_.depth : product_scratch(rows);
+    return words_ != nullptr ? std::min(rows, kBlockRows) * panels_.depth : weights_.scratch(rows);
   }
 
   void run(const Places& at, int64_t rows, Interval chosen, float* memory) const {
@@ -75,10 +78,11 @@ class DenseStep final : public ProductStep {
       product.epilogue = epilogue_;
       if (has_residual())
         product.residual = static_cast<const std::byte*>(at.residual) + offset * residual_size_;
-      multiply(product, 0, chosen, memory);
+      weights_.multiply(product, 0, chosen, memory);
     }
   }
 
+  ProductWeights weights_;
   const Panels& panels_;
   int64_t depth_;
 };

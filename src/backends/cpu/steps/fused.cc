@@ -41,19 +41,14 @@ int64_t band_for_product(const Shape& output, const Panels& panels) {
   return ceil_div(output[1], bands);
 }
 
-ProductStep::ProductStep(const Kernels& table, std::string name, const Node& node, FusedEpilogue fused,
-                         const MatrixLayout& layout, int64_t groups, bool as_stored)
-    : FusedStep(table, std::move(name), node, std::move(fused)) {
-  const Weight& weight = weight_of(node);
-  if (words_ == nullptr && groups == 1 && !as_stored && !has_few_rows(outputs[0]) &&
-      PairedMatrix::pays(table, layout))
-    paired_ = PairedMatrix::of(table, weight, layout);
-  if (paired_) {
-    kernel += " in pairs";
-    return;
-  }
-  packed_ = words_ != nullptr ? packed_words(table, *words_, weight, groups)
-                              : packed_weight(table, weight, layout, groups);
+ProductWeights FusedStep::packed(const Weight& weight, const MatrixLayout& layout, int64_t groups,
+                                 bool as_stored) {
+  if (words_ != nullptr) return ProductWeights(packed_words(kernels, *words_, weight, groups));
+  if (groups > 1 || as_stored || has_few_rows(outputs[0]))
+    return ProductWeights(packed_weight(kernels, weight, layout, groups));
+  ProductWeights weights(kernels, weight, layout);
+  if (weights.packed() == nullptr) kernel += " in pairs";
+  return weights;
 }
 
 bool is_depthwise(const Node& node) {

@@ -1,7 +1,7 @@
 // Steps that multiply by constant weights and finish with an epilogue.
 #pragma once
 
-#include "backends/cpu/paired_matrix.h"
+#include "backends/cpu/product_weights.h"
 #include "backends/cpu/steps/steps.h"
 
 namespace oarlock::cpu {
@@ -16,6 +16,11 @@ class FusedStep : public Step {
     const void *input, *residual;
     void* output;
   };
+
+  // The node's weight, whose place is `layout` if it holds floats. Only without `as_stored` may those be
+  // scaled.
+  ProductWeights packed(const Weight& weight, const MatrixLayout& layout, int64_t groups = 1,
+                        bool as_stored = false);
 
   bool reads_bytes() const { return input_size_ == 1; }
   bool has_residual() const { return inputs.size() > 1; }
@@ -41,24 +46,6 @@ class FusedStep : public Step {
   Epilogue epilogue_;
   const WordKernels* words_ = nullptr;  // Null for float32 weights.
   int64_t input_size_, residual_size_, output_size_;
-};
-
-// One whose work is a product with the node's weight, in whichever form is fastest.
-class ProductStep : public FusedStep {
- protected:
-  // `layout` is the weight's place if it holds floats. With `as_stored`, those keep their scale in `packed_`.
-  ProductStep(const Kernels& table, std::string name, const Node& node, FusedEpilogue fused,
-              const MatrixLayout& layout, int64_t groups = 1, bool as_stored = false);
-
-  const Panels& panels() const { return paired_ ? paired_->panels() : packed_->panels; }
-  int64_t product_scratch(int64_t rows) const { return paired_ ? paired_->scratch(rows) : 0; }
-  void multiply(const PanelProduct& product, int64_t group, Interval chosen, float* scratch) const {
-    paired_ ? paired_->multiply(product, chosen, scratch) : packed_->multiply(product, group, chosen);
-  }
-
-  // One of these is null.
-  std::shared_ptr<const PackedMatrices> packed_;
-  std::shared_ptr<const PairedMatrix> paired_;
 };
 
 // A window along one axis, bound to a run.

@@ -14,6 +14,12 @@ struct Piece {
   int64_t count;   // Of rows or of columns.
 };
 
+// The axes are neighbours.
+AxisSplit split_at_axes(std::span<const int64_t> shape, std::span<const int> axes) {
+  return {element_count(shape.first(axes.front())), element_count(shape.subspan(axes.front(), axes.size())),
+          element_count(shape.subspan(axes.back() + 1))};
+}
+
 int64_t chunks_of(const AxisSplit& split) { return ceil_div(split.inner, kMaxLanes); }
 
 template <class Function>
@@ -172,11 +178,9 @@ class ReductionStep final : public Step {
     std::vector<Reducer> passes;
     for (size_t end = op.axes.size(), begin = end; end > 0; end = begin) {
       for (--begin; begin > 0 && op.axes[begin - 1] + 1 == op.axes[begin];) --begin;
-      const auto axes = std::span(shape).subspan(op.axes[begin], end - begin);
-      const AxisSplit split{element_count(std::span(shape).first(op.axes[begin])), element_count(axes),
-                            element_count(std::span(shape).subspan(op.axes[end - 1] + 1))};
-      passes.emplace_back(kernels, op.combine, dtype, split);
-      std::ranges::fill(axes, 1);
+      const auto axes = std::span(op.axes).subspan(begin, end - begin);
+      passes.emplace_back(kernels, op.combine, dtype, split_at_axes(shape, axes));
+      for (const int axis : axes) shape[axis] = 1;
     }
     if (passes.size() > 1) return in_turn(passes, size_of(dtype));
     Job job = piecewise(passes[0].split(), 0.5, binding.threads,
@@ -291,6 +295,47 @@ class ReductionStep final : public Step {
   }
 };
 
+// The sum or the mean of (x - centre)^2 or of x^2 over neighbouring axes, without a tensor of the squares.
+class SquaresStep final : public Step {
+ public:
+  SquaresStep(const Kernels& table, Node& node)
+      : Step(table, "squares", {node.inputs[0].node().inputs[0]}, outputs_of(node)),
+        op_(*node.as<core::Reduce>()) {
+    const Values& terms = inputs[0].node().inputs;
+    if (is_map(inputs[0], ScalarOp::kSubtract) && same(terms[0].shape(), inputs[0].shape()) &&
+        same(terms[1].shape(), outputs[0].shape()))
+      inputs = Values(terms);
+  }
+
+  static bool covers(const Node& node) {
+    const auto* op = node.as<core::Reduce>();
+    if (op == nullptr || (op->combine != Combine::kSum && op->combine != Combine::kMean)) return false;
+    const Value& squares = node.inputs[0];
+    return squares.dtype() == DType::kFloat32 && is_map(squares, ScalarOp::kMultiply) &&
+           squares.node().inputs[0].is(squares.node().inputs[1]) &&
+           op->axes.back() - op->axes.front() + 1 == std::ssize(op->axes);
+  }
+
+  std::optional<Job> bind(const Binding& binding) const override {
+    const AxisSplit split = split_at_axes(binding.inputs[0], op_.axes);
+    const float scale = op_.combine == Combine::kMean ? 1 / static_cast<float>(split.extent) : 1;
+    return piecewise(
+        split, 0.5, binding.threads, [=, this](const Piece& piece, const Operands& operands, float*) {
+          const int64_t first = piece.outer * split.inner + piece.column;
+          const float* x = operands.input(0) + piece.start;
+          float* out = operands.output() + first;
+          inputs.size() > 1 ? std::copy_n(operands.input(1) + first, piece.count, out)
+                            : std::fill_n(out, piece.count, 0.f);
+          if (split.inner == 1)
+            return kernels.reduce_rows(Reduction::kSquares, x, piece.count, split.extent, scale, out);
+          kernels.reduce_columns(Reduction::kSquares, x, split.inner, split.extent, piece.count, scale, out);
+        });
+  }
+
+ private:
+  const core::Reduce& op_;
+};
+
 bool is_covered(const Kernels& kernels, const Node& node) {
   if (node.inputs.empty()) return false;
   const DType dtype = node.inputs[0].dtype();
@@ -307,6 +352,7 @@ bool is_covered(const Kernels& kernels, const Node& node) {
 }  // namespace
 
 StepPtr reduction_step(const Kernels& kernels, Node& node) {
+  if (SquaresStep::covers(node)) return std::make_unique<SquaresStep>(kernels, node);
   return is_covered(kernels, node) ? std::make_unique<ReductionStep>(kernels, node) : nullptr;
 }
 

@@ -14,7 +14,6 @@ namespace {
 constexpr int64_t kMostKeptWeights = 160 << 10;  // Floats, after the transform.
 constexpr int64_t kKeptBatchSize = 56 << 10;  // Floats of transformed input that share L2 with kept weights.
 constexpr int64_t kTransformedBatchTiles = 64;  // Enough tiles to pay for transforming the weights.
-constexpr int64_t kPieceChannels = 64;
 
 // The tiles that cover some outputs of one axis: `dilation` of them for every 4 * dilation.
 int64_t tile_count(int64_t outputs, int64_t dilation) {
@@ -36,7 +35,7 @@ class Winograd {
         blocks_across_(ceil_div(across_.size, 3)),
         blocks_(ceil_div(down_.size, 3) * blocks_across_),
         tile_stride_(keeps_weights() ? (blocks_ - 1) * channels_ + round_up(channels_, kernels.lanes)
-                                     : kPieceChannels),
+                                     : kWinogradPiece),
         height_(output[1]),
         width_(output[2]),
         tiles_across_(tile_count(width_, across_.dilation)) {
@@ -62,7 +61,9 @@ class Winograd {
     const auto input_vectors = static_cast<double>(blocks_ * ceil_div(channels_, kernels_.lanes));
     const auto output_vectors = static_cast<double>(ceil_div(panels_.columns, kernels_.lanes));
     const double weight_vectors = static_cast<double>(row_size()) / static_cast<double>(kernels_.lanes);
-    const double transforms = keeps_weights() ? 0 : 100. / static_cast<double>(batch_tiles_);
+    const double transforms = keeps_weights() ? 0
+                                              : (transforms_in_registers(batch_tiles_) ? 72. : 100.) /
+                                                    static_cast<double>(batch_tiles_);
     // A short depth leaves the tile kernel's own overhead exposed.
     const double each_tile = (kWinogradPoints * (inputs + 4) + transforms * inputs) * weight_vectors +
                              200 * (input_vectors + output_vectors);
@@ -110,7 +111,11 @@ class Winograd {
       for (int64_t group = groups.begin; group < groups.end; ++group) {
         transform_input(band, batch, group, inputs);
         for (int64_t panel = chosen.begin; panel < chosen.end; ++panel) {
-          multiply_points(group, panel, batch.size(), inputs, weights, sums);
+          if (transforms_in_registers(batch.size())) {
+            multiply_few_tiles(group, panel, batch.size(), inputs, sums);
+          } else {
+            multiply_points(group, panel, batch.size(), inputs, weights, sums);
+          }
           transform_output(band, batch, group, panel, sums);
         }
       }
@@ -121,9 +126,9 @@ class Winograd {
   int64_t depth() const { return blocks_ * channels_; }
   // Each piece of the depth has its transformed input to itself, so that a product reads that straight
   // through.
-  int64_t pieces() const { return keeps_weights() ? 1 : blocks_ * ceil_div(channels_, kPieceChannels); }
+  int64_t pieces() const { return keeps_weights() ? 1 : blocks_ * ceil_div(channels_, kWinogradPiece); }
   int64_t piece_channels(int64_t k) const {
-    return keeps_weights() ? channels_ : std::min(kPieceChannels, channels_ - k % channels_);
+    return keeps_weights() ? channels_ : std::min(kWinogradPiece, channels_ - k % channels_);
   }
 
   int64_t row_size() const { return panels_.size() / panels_.depth; }
@@ -134,7 +139,7 @@ class Winograd {
   int64_t sums_width(int64_t panel) const { return round_up(panels_.columns_of(panel), kernels_.lanes); }
   int64_t input_stride() const { return staggered_stride(batch_tiles_ * tile_stride_); }
   int64_t sums_stride() const { return staggered_stride(batch_tiles_ * sums_width(0)); }
-  int64_t weights_stride() const { return staggered_stride(kPieceChannels * panels_.width); }
+  int64_t weights_stride() const { return staggered_stride(kWinogradPiece * panels_.width); }
 
   // The plain weights from row `k` of the depth on, for one of its block's nine taps. Null past the window.
   const float* plain_tap(int64_t group, int64_t panel, int64_t k, int64_t tap) const {
@@ -230,6 +235,23 @@ class Winograd {
         product.panel += weight_step;
         product.c = sums + (point + 1) * sums_step;
       }
+    }
+  }
+
+  bool transforms_in_registers(int64_t tiles) const {
+    return tiles <= kFewWinogradTiles && !keeps_weights() && kernels_.winograd_products != nullptr &&
+           down_.size == 3 && across_.size == 3 && panels_.fold == 1;
+  }
+
+  void multiply_few_tiles(int64_t group, int64_t panel, int64_t tiles, const float* inputs,
+                          float* sums) const {
+    const int64_t width = panels_.width_of(panel);
+    for (int64_t k = 0; k < depth(); k += kWinogradPiece, inputs += kWinogradPoints * input_stride()) {
+      const float* taps = plain_tap(group, panel, k, 0);
+      const int64_t next = k + piece_channels(k);
+      const float* upcoming = plain_tap(group, panel + next / depth(), next % depth(), 0);
+      kernels_.winograd_products({inputs, input_stride(), tiles, piece_channels(k), taps, channels_ * width,
+                                  width, upcoming != nullptr ? upcoming : taps, sums, sums_stride(), k > 0});
     }
   }
 
