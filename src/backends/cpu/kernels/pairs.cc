@@ -84,7 +84,8 @@ bool balance_weights(const WeightBalance& b) {
   for (int64_t column = 0; column < b.columns; column += kLanes) {
     const ColumnVector weights(b, column);
     const Vec mean = weights.mean([&](int64_t k) { return hn::Abs(splat(b.scratch[k])); });
-    const PowerOfTwo size(mean);
+    // The root of the mean square, were they normally distributed.
+    const PowerOfTwo size(mean * splat(1.25f));
     Vec gaps = zero();
     const auto scaled = [&](int64_t k) OARLOCK_LAMBDA {
       float* place = weights.first + k * weights.stride;
