@@ -13,3 +13,16 @@ target_compile_definitions(oarlock_cuda_simulated PRIVATE
   OARLOCK_COMPILER="${CMAKE_CXX_COMPILER}" OARLOCK_KERNEL_PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/kernel_prelude.h")
 set_source_files_properties(arrays.cc PROPERTIES COMPILE_OPTIONS -O3)
 set_target_properties(oarlock_cuda_simulated PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(TARGET oarlock_cuda)
+  add_executable(cudnn_tests real_cudnn/cudnn_test.cc
+    $<FILTER:$<TARGET_OBJECTS:oarlock_cuda_objects>,INCLUDE,/plugin/cudnn>)
+  target_include_directories(cudnn_tests SYSTEM PRIVATE
+    $<TARGET_PROPERTY:oarlock_cuda_objects,INTERFACE_SYSTEM_INCLUDE_DIRECTORIES>)
+  target_link_libraries(cudnn_tests PRIVATE oarlock_options ${OARLOCK_cudnn_LIBRARY} GTest::gtest_main)
+  target_link_options(cudnn_tests PRIVATE
+    LINKER:--wrap=cudnnCreate,--wrap=cudnnSetStream,--wrap=cudnnBackendSetAttribute,--wrap=cudnnBackendFinalize)
+  target_compile_options(cudnn_tests PRIVATE -O0)
+  target_compile_definitions(cudnn_tests PRIVATE
+    OARLOCK_DRIVER="${OARLOCK_cuda_LIBRARY}" OARLOCK_NVRTC="${OARLOCK_nvrtc_LIBRARY}")
+endif()

@@ -143,10 +143,12 @@ class Interpreter {
           {CUDNN_POINTWISE_MUL, std::multiplies()},
           {CUDNN_POINTWISE_DIV, std::divides()},
           {CUDNN_POINTWISE_EXP, [](float x, float) { return std::exp(x); }},
+          {CUDNN_POINTWISE_LOG, [](float x, float) { return std::log(x); }},
           {CUDNN_POINTWISE_RELU_FWD, [](float x, float) { return std::max(x, 0.f); }}};
       const auto mode = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
                             .value<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
-      const bool is_unary = mode == CUDNN_POINTWISE_EXP || mode == CUDNN_POINTWISE_RELU_FWD;
+      const bool is_unary =
+          mode == CUDNN_POINTWISE_EXP || mode == CUDNN_POINTWISE_LOG || mode == CUDNN_POINTWISE_RELU_FWD;
       write(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_YDESC),
             combined(
                 read(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC)),

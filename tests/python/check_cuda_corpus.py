@@ -27,12 +27,18 @@ def check_placement(check, folder, case, half):
 
     with profiled_steps() as steps:
         check.run(check.create_predictor(oarlock, folder, case, tune), folder, case)
-    for step, origin in steps:
+    if not steps:
+        return "no profile was printed"
+    # The host's own functions are plain steps, and arithmetic on single integers stays with it too.
+    work = [(step, origin) for step, origin in steps if origin and step != "bind" and not step.endswith("[]")]
+    for step, origin in work:
         if step.startswith("cuda direct"):
             return f"its library declined {origin}"
-        if not step.startswith("cuda ") and HEAVY_OPERATOR.match(origin):
+        if not step.startswith("cuda ") and "(plain)" not in step and HEAVY_OPERATOR.match(origin):
             return f"{origin} ran on the CPU"
-    return None if any(step.startswith("cuda ") for step, _ in steps) else "nothing ran on the GPU"
+    return (
+        "nothing ran on the GPU" if work and not any(step.startswith("cuda ") for step, _ in work) else None
+    )
 
 
 def check_half(check, cases):

@@ -60,6 +60,9 @@ class GraphBuilder {
     scores = pointwise(CUDNN_POINTWISE_SUB, {scores, largest}, rows_of(keys));
     const Descriptor powers = pointwise(CUDNN_POINTWISE_EXP, {scores}, rows_of(keys));
     const Descriptor total = reduction(CUDNN_REDUCE_TENSOR_ADD, powers, rows_of(1));
+    // Only training uses this logarithm, but cuDNN does not know the pattern without it.
+    const Descriptor logarithm = pointwise(CUDNN_POINTWISE_LOG, {total}, rows_of(1));
+    pointwise(CUDNN_POINTWISE_ADD, {largest, logarithm}, rows_of(1));
     product(pointwise(CUDNN_POINTWISE_DIV, {powers, total}, rows_of(keys, type_)), given(kExtra),
             given(kOutput));
   }
