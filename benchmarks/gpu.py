@@ -29,7 +29,9 @@ SENTENCE = np.random.default_rng(0).integers(1, 4000, (1, 128))
 def load(models: Path, name: str, cache: str | None = None) -> oarlock.Predictor:
     path = min((models / name).glob("*/case.json"))
     case = json.loads(path.read_text(encoding="utf-8"))
-    config = oarlock.Config(str(path.parent / case["program"]), str(path.parent / case["params"]))
+    config = oarlock.Config(
+        str(path.parent / case["program"]), str(path.parent / case["params"]) if case["params"] else ""
+    )
     config.enable_use_gpu(0, 0, oarlock.PrecisionType.Half)
     if not config.use_gpu():
         sys.exit("the GPU cannot be used")
@@ -122,7 +124,8 @@ def new_width_ratio(models: Path, rounds: int) -> float:
     return statistics.median(ratios)
 
 
-def report(what: str, figure: float, limit: float | None) -> bool:
+def report(judges: bool, what: str, figure: float, target: float | None) -> bool:
+    limit = target if judges else None
     met = limit is None or figure <= limit
     verdict = "" if limit is None else f"at most {limit:.3f}: {'met' if met else 'MISSED'}"
     print(f"{what:<48}{figure:>10.3f}  {verdict}", flush=True)
@@ -134,29 +137,32 @@ def main() -> int:
     parser.add_argument("models", type=Path, help="the folder of the built corpus's models")
     parser.add_argument("--rounds", type=int, default=500)
     parser.add_argument("--without-torch", action="store_true")
-    parser.add_argument("--no-targets", action="store_true", help="report a missed target, but do not fail")
+    parser.add_argument("--no-targets", action="store_true", help="only print the figures")
     parser.add_argument("--start-ocr", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.start_ocr:
         start_ocr(options.models)
         return 0
+    judges = not options.no_targets
     command = [sys.executable, __file__, str(options.models), "--start-ocr"]
     ready = once_ms(lambda: subprocess.run(command, check=True)) / 1e3
-    met = [report("PP-OCR from a new process and no cache, s", ready, READY_SECONDS)]
+    met = [report(judges, "PP-OCR from a new process and no cache, s", ready, READY_SECONDS)]
     ratio = new_width_ratio(options.models, options.rounds)
-    met.append(report("A new recogniser width, against a repeat", ratio, NEW_WIDTH_RATIO))
+    met.append(report(judges, "A new recogniser width, against a repeat", ratio, NEW_WIDTH_RATIO))
     networks: list[tuple[str, list[Any], Callable[[Any], Any], float | None]] = [
         ("resnet50", [PICTURE], torch_resnet, RESNET_MS),
         ("ernie_6l", [SENTENCE, np.zeros_like(SENTENCE)], torch_ernie, None),
     ]
     for name, arrays, in_torch, limit in networks:
         ours = median_ms(functools.partial(load(options.models, name).run, arrays), options.rounds)
-        met.append(report(f"{name}, ms", ours, limit))
+        met.append(report(judges, f"{name}, ms", ours, limit))
         if not options.without_torch:
             met.append(
-                report(f"{name}, against PyTorch", ours / torch_ms(in_torch, arrays, options.rounds), 1)
+                report(
+                    judges, f"{name}, against PyTorch", ours / torch_ms(in_torch, arrays, options.rounds), 1
+                )
             )
-    return 0 if all(met) or options.no_targets else 1
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

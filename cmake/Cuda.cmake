@@ -48,6 +48,8 @@ if(cuda_libraries MATCHES NOTFOUND)
   return()
 endif()
 
+# As a flag, the driver adds nothing to the search path, where its stub would hide the real one.
+list(TRANSFORM cuda_libraries PREPEND -Wl, AT 0)
 add_library(oarlock_cuda MODULE)
 target_link_libraries(oarlock_cuda PRIVATE oarlock_cuda_objects ${cuda_libraries})
 target_link_options(oarlock_cuda PRIVATE LINKER:--no-undefined)

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
 #include <list>
 
 #include "api/data_type.h"
@@ -86,14 +87,13 @@ void share_gpu_array(Handle& handle, nb::handle array, const nb::dict& descripti
       require(shape[axis] == 1 || strides.at(axis) == dense[axis] * size_of(*dtype),
               "only a C-contiguous array can be shared");
   }
-  const auto address = nb::cast<uintptr_t>(description["data"][0]);
+  const auto* address = std::bit_cast<const void*>(nb::cast<uintptr_t>(description["data"][0]));
   const std::shared_ptr<const void> owner(array.inc_ref().ptr(), [](PyObject* object) {
     const nb::gil_scoped_acquire locked;
     Py_DecRef(object);
   });
   const auto turn = take_turn(handle.session());
-  handle.share_on_gpu(*dtype, std::move(shape), reinterpret_cast<void*>(address),
-                      owner);  // NOLINT(performance-no-int-to-ptr)
+  handle.share_on_gpu(*dtype, std::move(shape), address, owner);
 }
 
 void share_external_data(Handle& handle, nb::handle data) {

@@ -94,7 +94,7 @@ tensorrt::Options engine_options(const Settings& settings, bool half) {
 
 std::string gpu_obstacle(const Settings& settings) {
   const std::string of_cuda = cuda::obstacle(settings.gpu.device_id);
-  const std::string of_tensorrt = of_cuda.empty() ? "" : tensorrt::obstacle(settings.gpu.device_id);
+  std::string of_tensorrt = of_cuda.empty() ? "" : tensorrt::obstacle(settings.gpu.device_id);
   if (of_tensorrt.empty() || of_tensorrt == of_cuda) return of_tensorrt;
   return format("CUDA: {}; TensorRT: {}", of_cuda, of_tensorrt);
 }

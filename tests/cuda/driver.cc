@@ -74,6 +74,7 @@ CUresult allocate(size_t bytes, uintptr_t tag, uintptr_t& address) {
   if (pages == MAP_FAILED || mprotect(pages, usable, PROT_READ | PROT_WRITE) != 0)
     return CUDA_ERROR_OUT_OF_MEMORY;
   std::memset(pages, 0xff, usable);
+  madvise(pages, usable, MADV_DONTFORK);  // As the driver does with pinned memory.
   address = (reinterpret_cast<uintptr_t>(pages) + usable - used) | tag;
   state().allocations[address] = {bytes, pages, usable + page};
   return CUDA_SUCCESS;

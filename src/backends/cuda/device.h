@@ -24,6 +24,9 @@ class Device {
   // It lasts as long as the process.
   static Device& open(int index);
 
+  // In a forked child, not even the pinned memory may be touched: it is not there.
+  static void require_callable();
+
   template <class... Parameters, class... Arguments>
   void call(Plugin::Message (*Plugin::*function)(void*, Parameters...), Arguments... arguments) const {
     require_callable();
@@ -50,7 +53,6 @@ class Device {
  private:
   Device(const Plugin& plugin, int index);
 
-  static void require_callable();
   void check(Plugin::Message message) const;
   void* load_module(const std::string& source, const Options& options) const;
 

@@ -52,6 +52,7 @@ class GroupSession final : public Session {
   }
 
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, Workspace& workspace) override {
+    Device::require_callable();
     Bound& bound = bound_.front();
     const Binding& binding = bound.binding;
     outputs.clear();

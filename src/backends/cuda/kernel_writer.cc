@@ -104,7 +104,7 @@ Launch KernelWriter::each_element(const Value& value, SlotId target) && {
 }
 
 SlotId KernelWriter::memory(const Value& value) {
-  const auto substitute = substitutes_.find(&value.node());
+  const auto substitute = substitutes_.find({&value.node(), value.index()});
   return substitute != substitutes_.end() ? substitute->second : builder_.in_memory(value);
 }
 
@@ -159,7 +159,7 @@ Code KernelWriter::compute(const Value& value, const Code& position) {
     return number(op->weight->tensor());
   if (const auto* op = node.as<core::FromDims>(); op != nullptr && value.size().is(1))
     return number(op->values[0]);
-  if (substitutes_.contains(&node) || builder_.find(value) != kNoSlot)
+  if (substitutes_.contains({&node, value.index()}) || builder_.find(value) != kNoSlot)
     return format("load({} + {})", pointer(memory(value)), position);
   if (only_reshapes(node)) return element(node.inputs[0], position);
   if (is_iota(node)) return position;

@@ -16,7 +16,7 @@ class KernelWriter {
   explicit KernelWriter(PlanBuilder& builder) : builder_(builder) {}
 
   // Reads the value from there, whatever the plan says.
-  void read_from(const Value& value, SlotId slot) { substitutes_[&value.node()] = slot; }
+  void read_from(const Value& value, SlotId slot) { substitutes_[{&value.node(), value.index()}] = slot; }
 
   // A whole kernel that stores the value.
   Launch each_element(const Value& value, SlotId target) &&;
@@ -80,7 +80,7 @@ class KernelWriter {
   Code resize(const Value& value, const core::Resize& op, const Code& position);
 
   PlanBuilder& builder_;
-  std::map<const Node*, SlotId> substitutes_;
+  std::map<std::pair<const Node*, int>, SlotId> substitutes_;
   std::vector<Argument> arguments_;
   std::string body_;
   int names_ = 0;

@@ -1,5 +1,5 @@
-// With heads(y) = reshape(y, [..., H, D]), heads(x Wq + bq) is the first H heads of heads(x [Wq Wk Wv] + [bq
-// bk bv]), and so on. Attention reads such slices in place.
+// With heads(y) = reshape(y, [..., H, D]): heads(x Wq + bq) is the first third of
+// heads(x [Wq Wk Wv] + [bq bk bv]), and so on. Attention reads such slices in place.
 #include "backends/cuda/merge_projections.h"
 
 #include "backends/cuda/layers.h"

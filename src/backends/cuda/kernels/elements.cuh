@@ -1,5 +1,5 @@
-// Operators that give one element of their result from its row-major position, so that they can stand inside a
-// larger expression. Pictures are [N, H, W, C].
+// Operators that give one element of their result from its row-major position, so that they can stand inside
+// a larger expression. Pictures are [N, H, W, C].
 
 // Drops the last axis from a position, and returns the place along it.
 inline i64 peel(i64& position, i64 extent) {
@@ -23,8 +23,12 @@ struct Region {
   }
 };
 
-struct Extent { i64 height, width, channels; };
-struct Window { i64 size, stride, dilation, before; };
+struct Extent {
+  i64 height, width, channels;
+};
+struct Window {
+  i64 size, stride, dilation, before;
+};
 
 struct Pixel {
   i64 picture, row, column, channel;
@@ -37,7 +41,8 @@ struct Pixel {
   }
 };
 
-template <class S> struct Picture {
+template <class S>
+struct Picture {
   const S* elements;
   Extent extent;
 
@@ -46,12 +51,14 @@ template <class S> struct Picture {
   }
 };
 
-template <class S> struct Filter {
+template <class S>
+struct Filter {
   const S* elements;
   i64 output_stride, tap_stride, input_stride;
 };
 
-template <class T, class S, class F> inline T dot(const S* x, const F* w, i64 stride, i64 count, T total) {
+template <class T, class S, class F>
+inline T dot(const S* x, const F* w, i64 stride, i64 count, T total) {
   for (i64 k = 0; k < count; ++k) total = MultiplyAdd((T)load(x + k), (T)load(w + k * stride), total);
   return total;
 }
@@ -68,8 +75,9 @@ inline T convolve(Pixel to, Picture<S> x, Filter<F> filter, Window rows, Window 
     for (int j = 0; j < (int)columns.size; ++j) {
       const i64 column = to.column * columns.stride + j * columns.dilation - columns.before;
       if (column < 0 || column >= x.extent.width) continue;
-      total = dot(x.at(to.picture, row, column) + first_channel,
-                  weights + (i * columns.size + j) * filter.tap_stride, filter.input_stride, group_inputs, total);
+      total =
+          dot(x.at(to.picture, row, column) + first_channel,
+              weights + (i * columns.size + j) * filter.tap_stride, filter.input_stride, group_inputs, total);
     }
   }
   return total;
@@ -81,7 +89,8 @@ inline T convolve_transposed(Pixel to, Picture<S> x, Filter<F> filter, Window ro
   const i64 top = to.row + rows.before, left = to.column + columns.before;
   const F* weights = filter.elements + to.channel * filter.output_stride;
   T total = 0;
-  for (i64 row = top / rows.stride, i = top % rows.stride; row >= 0 && i < rows.size; --row, i += rows.stride) {
+  for (i64 row = top / rows.stride, i = top % rows.stride; row >= 0 && i < rows.size;
+       --row, i += rows.stride) {
     if (i < 0 || row >= x.extent.height) continue;
     for (i64 column = left / columns.stride, j = left % columns.stride; column >= 0 && j < columns.size;
          --column, j += columns.stride) {
@@ -94,8 +103,13 @@ inline T convolve_transposed(Pixel to, Picture<S> x, Filter<F> filter, Window ro
 }
 
 // The host fills tables of these two, which are laid out as in graph/sampling.h.
-struct PoolSpan { i64 begin, end, divisor; };
-struct ResizeTaps { i64 positions[4]; float weights[4]; };
+struct PoolSpan {
+  i64 begin, end, divisor;
+};
+struct ResizeTaps {
+  i64 positions[4];
+  float weights[4];
+};
 
 template <class T, bool kLargest, class S>
 inline T pool(Pixel to, Picture<S> x, const PoolSpan* rows, const PoolSpan* columns) {

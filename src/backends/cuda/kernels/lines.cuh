@@ -1,5 +1,5 @@
-// Operators that work along lines. The team of a line is one thread, or else a whole block of whole warps: lanes
-// lie along x and lines along y. `in(j)` gives element j of the line.
+// Operators that work along lines. The team of a line is one thread, or else a whole block of whole warps:
+// lanes lie along x and lines along y. `in(j)` gives element j of the line.
 
 inline i64 this_line() { return (i64)blockIdx.x * blockDim.y + threadIdx.y; }
 inline bool leads_team() { return threadIdx.x == 0; }
@@ -9,16 +9,25 @@ inline void sync_team() {
 
 #define ACROSS_TEAM(j, count) for (i64 j = threadIdx.x; j < (count); j += blockDim.x)
 
-template <class T> struct Candidate { T value; i64 place; };  // A negative place is none.
+template <class T>
+struct Candidate {
+  T value;
+  i64 place;
+};  // A negative place is none.
 
-template <class T> inline T exchange(T x, int distance) { return __shfl_xor_sync(0xffffffffu, x, distance); }
-template <class T> inline Candidate<T> exchange(Candidate<T> x, int distance) {
+template <class T>
+inline T exchange(T x, int distance) {
+  return __shfl_xor_sync(0xffffffffu, x, distance);
+}
+template <class T>
+inline Candidate<T> exchange(Candidate<T> x, int distance) {
   const T value = exchange(x.value, distance);
   return {value, exchange(x.place, distance)};
 }
 
 // Combines each thread's x. All of the team call it, and all get the result.
-template <class T, class Combine> inline T team_total(T x, Combine combine) {
+template <class T, class Combine>
+inline T team_total(T x, Combine combine) {
   if (blockDim.x == 1) return x;
   for (int distance = 16; distance > 0; distance /= 2) x = combine(x, exchange(x, distance));
   if (blockDim.x == 32) return x;
@@ -31,26 +40,46 @@ template <class T, class Combine> inline T team_total(T x, Combine combine) {
   return x;
 }
 
-template <class T> struct Sum { T operator()(T a, T b) const { return Add(a, b); } };
-template <class T> struct Product { T operator()(T a, T b) const { return Multiply(a, b); } };
-template <class T> struct Largest { T operator()(T a, T b) const { return Max(a, b); } };
-template <class T> struct Least { T operator()(T a, T b) const { return Min(a, b); } };
-template <class T> struct Latest { T operator()(T, T b) const { return b; } };
+template <class T>
+struct Sum {
+  T operator()(T a, T b) const { return Add(a, b); }
+};
+template <class T>
+struct Product {
+  T operator()(T a, T b) const { return Multiply(a, b); }
+};
+template <class T>
+struct Largest {
+  T operator()(T a, T b) const { return Max(a, b); }
+};
+template <class T>
+struct Least {
+  T operator()(T a, T b) const { return Min(a, b); }
+};
+template <class T>
+struct Latest {
+  T operator()(T, T b) const { return b; }
+};
 
-template <class T, class Combine, class In> inline T line_total(i64 extent, T neutral, Combine combine, In in) {
+template <class T, class Combine, class In>
+inline T line_total(i64 extent, T neutral, Combine combine, In in) {
   T total = neutral;
   ACROSS_TEAM(j, extent) total = combine(total, (T)in(j));
   return team_total(total, combine);
 }
 
 // One line of a tensor [outer, extent, inner].
-template <class S> struct Line {
+template <class S>
+struct Line {
   S* first;
   i64 extent, inner;
 
   Line(S* tensor, i64 line, i64 extent, i64 inner)
       : first(tensor + line / inner * extent * inner + line % inner), extent(extent), inner(inner) {}
-  template <class T> void set(i64 j, T x) const { store(first + j * inner, x); }
+  template <class T>
+  void set(i64 j, T x) const {
+    store(first + j * inner, x);
+  }
 };
 
 template <class T, bool kMean, class S, class Combine, class In>
@@ -62,7 +91,8 @@ inline void reduce(S* out, i64 extent, T neutral, Combine combine, In in) {
 }
 
 // For a team of one.
-template <class T, class S, class Combine, class In> inline void scan(Line<S> out, Combine combine, In in) {
+template <class T, class S, class Combine, class In>
+inline void scan(Line<S> out, Combine combine, In in) {
   T total = 0;
   for (i64 j = 0; j < out.extent; ++j) {
     total = j == 0 ? (T)in(j) : combine(total, (T)in(j));
@@ -70,10 +100,11 @@ template <class T, class S, class Combine, class In> inline void scan(Line<S> ou
   }
 }
 
-template <class T, class S, class In> inline void softmax(Line<S> out, T lowest_exponent, In in) {
+template <class T, class S, class In>
+inline void softmax(Line<S> out, T lowest_exponent, In in) {
   if (out.extent == 0) return;
   const T largest = line_total(out.extent, (T)in(0), Largest<T>(), in);
-  const auto power = [&](i64 j) { return Exp(Max((T)in(j) - largest, lowest_exponent)); };
+  const auto power = [&](i64 j) { return Exp(Max((T)in(j)-largest, lowest_exponent)); };
   const T total = line_total(out.extent, (T)0, Sum<T>(), power);
   ACROSS_TEAM(j, out.extent) out.set(j, power(j) / total);
 }
@@ -81,13 +112,17 @@ template <class T, class S, class In> inline void softmax(Line<S> out, T lowest_
 template <class T, class S, class In, class Gain, class Bias>
 inline void normalize(Line<S> out, T epsilon, In in, Gain gain, Bias bias) {
   const T mean = line_total(out.extent, (T)0, Sum<T>(), in) / (T)out.extent;
-  const auto square = [&](i64 j) { const T distance = in(j) - mean; return distance * distance; };
+  const auto square = [&](i64 j) {
+    const T distance = in(j)-mean;
+    return distance * distance;
+  };
   const T scale = 1 / Sqrt(line_total(out.extent, (T)0, Sum<T>(), square) / (T)out.extent + epsilon);
-  ACROSS_TEAM(j, out.extent) out.set(j, (in(j) - mean) * scale * gain(j) + bias(j));
+  ACROSS_TEAM(j, out.extent) out.set(j, (in(j)-mean) * scale * gain(j) + bias(j));
 }
 
 // Picks the candidate that comes first, and of equal ones the earlier.
-template <class T> struct Order {
+template <class T>
+struct Order {
   bool largest, nan_first;
 
   bool precedes(Candidate<T> a, Candidate<T> b) const {
@@ -102,14 +137,16 @@ template <class T> struct Order {
 };
 
 // The first element in that order after `last`, which may be none.
-template <class T, class In> inline Candidate<T> next_in_order(i64 extent, Order<T> order, Candidate<T> last, In in) {
+template <class T, class In>
+inline Candidate<T> next_in_order(i64 extent, Order<T> order, Candidate<T> last, In in) {
   return line_total(extent, Candidate<T>{0, -1}, order, [&](i64 j) {
     const Candidate<T> each{(T)in(j), j};
     return last.place < 0 || order.precedes(last, each) ? each : Candidate<T>{0, -1};
   });
 }
 
-template <class T, class In> inline void arg_reduce(i64* out, i64 extent, bool largest, In in) {
+template <class T, class In>
+inline void arg_reduce(i64* out, i64 extent, bool largest, In in) {
   const i64 place = next_in_order(extent, Order<T>{largest, true}, Candidate<T>{0, -1}, in).place;
   if (leads_team()) *out = place < 0 ? 0 : place;
 }

@@ -1,6 +1,7 @@
 // Attention where cuDNN does not take it, and recurrent layers.
 
-template <class S> struct View {
+template <class S>
+struct View {
   S* elements;
   i64 batch_stride, head_stride, row_stride, column_stride;
 
@@ -9,8 +10,9 @@ template <class S> struct View {
   }
 };
 
-// A block for each query, with a thread for each of the result's features at least. The keys pass a block at a
-// time, and the sums so far are rescaled whenever the largest score grows. Without a mask, its elements are null.
+// A block for each query, with a thread for each of the result's features at least. The keys pass a block at
+// a time, and the sums so far are rescaled whenever the largest score grows. Without a mask, its elements are
+// null.
 template <class S>
 inline void attend(i64 line, i64 heads, i64 query_count, i64 key_count, i64 depth, i64 width, float scale,
                    View<S> queries, View<S> keys, View<S> mask, View<S> values, View<S> out) {
@@ -22,7 +24,8 @@ inline void attend(i64 line, i64 heads, i64 query_count, i64 key_count, i64 dept
     const i64 key = first + threadIdx.x, count = Min(key_count - first, (i64)blockDim.x);
     float score = lowest;
     if (key < key_count) {
-      score = scale * dot(queries.at(batch, head, row, 0), keys.at(batch, head, 0, key), keys.row_stride, depth, 0.f);
+      score = scale *
+              dot(queries.at(batch, head, row, 0), keys.at(batch, head, 0, key), keys.row_stride, depth, 0.f);
       if (mask.elements) score += load(mask.at(batch, head, row, key));
     }
     const float grown = Max(largest, team_total(score, Largest<float>())), shrink = Exp(largest - grown);
@@ -32,10 +35,12 @@ inline void attend(i64 line, i64 heads, i64 query_count, i64 key_count, i64 dept
     weights[threadIdx.x] = weight;
     __syncthreads();
     if (threadIdx.x < width)
-      feature = dot(weights, values.at(batch, head, first, threadIdx.x), values.row_stride, count, feature * shrink);
+      feature = dot(weights, values.at(batch, head, first, threadIdx.x), values.row_stride, count,
+                    feature * shrink);
     __syncthreads();
   }
-  if (threadIdx.x < width) store(out.at(batch, head, row, threadIdx.x), key_count > 0 ? feature / total : 0.f);
+  if (threadIdx.x < width)
+    store(out.at(batch, head, row, threadIdx.x), key_count > 0 ? feature / total : 0.f);
 }
 
 // As in graph/parameters.h, which has the formulas.
@@ -45,27 +50,30 @@ struct Cell {
   i64 kind, gate, candidate, cell, update_keeps_old, reverse;
 };
 
-template <class T> inline T activate(i64 activation, T x) {
+template <class T>
+inline T activate(i64 activation, T x) {
   if (activation == Cell::kSigmoid) return Sigmoid(x);
   if (activation == Cell::kTanh) return Tanh(x);
   return activation == Cell::kRelu ? Max(x, (T)0) : x;
 }
 
-template <class T> struct Recurrence {
+template <class T>
+struct Recurrence {
   Cell cell;
   i64 rows, width, columns, row_step;
   const T* projected;
   const i64 *starts, *lengths;
   const T *weight, *extra;
-  T *all_hidden, *all_cells;  // These hold zeros at first,
+  T *all_hidden, *all_cells;   // These hold zeros at first,
   T *last_hidden, *last_cell;  // and these the initial states.
-  T* scratch;  // `columns + width` for each sequence.
+  T* scratch;                  // `columns + width` for each sequence.
 
   // A team for each sequence.
   void run(i64 sequence, Fault fault) const {
     const i64 start = starts[sequence], length = lengths[sequence];
     if (length == 0) return;
-    if (length < 0 || start < 0 || start >= rows || row_step <= 0 || length - 1 > (rows - 1 - start) / row_step)
+    if (length < 0 || start < 0 || start >= rows || row_step <= 0 ||
+        length - 1 > (rows - 1 - start) / row_step)
       return fault.report(sequence, length);
     T* hidden = last_hidden + sequence * width;
     T* product = scratch + sequence * (columns + width);
@@ -97,7 +105,9 @@ template <class T> struct Recurrence {
     if (cell.kind == Cell::kSimple) return activate(cell.candidate, sum(0));
     if (cell.kind == Cell::kLstm) {
       T& state = last_cell[sequence * width + j];
-      const auto gate = [&](int index) { return activate(cell.gate, sum(index) + state * extra[(index - 1) * width + j]); };
+      const auto gate = [&](int index) {
+        return activate(cell.gate, sum(index) + state * extra[(index - 1) * width + j]);
+      };
       state = activate(cell.candidate, sum(0)) * gate(1) + state * gate(2);
       return gate(3) * activate(cell.cell, state);
     }

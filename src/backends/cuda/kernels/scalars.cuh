@@ -5,12 +5,24 @@
 typedef long long i64;
 typedef unsigned long long u64;
 
-struct Half { unsigned short bits; };
-struct Bool { unsigned char byte; };  // Any byte but 0 is true.
+struct Half {
+  unsigned short bits;
+};
+struct Bool {
+  unsigned char byte;
+};  // Any byte but 0 is true.
 
 // A kernel's sizes, addresses and numbers.
-union Word { i64 i; float f; double d; void* p; };
-template <int kCount> struct Words { Word w[kCount]; };
+union Word {
+  i64 i;
+  float f;
+  double d;
+  void* p;
+};
+template <int kCount>
+struct Words {
+  Word w[kCount];
+};
 
 #ifdef __CUDACC_RTC__
 #define KERNEL(name, count) \
@@ -28,13 +40,25 @@ inline unsigned short to_half(float x) {
 }
 #endif
 
-template <class S> inline S load(const S* p) { return *p; }
+template <class S>
+inline S load(const S* p) {
+  return *p;
+}
 inline float load(const Half* p) { return from_half(p->bits); }
 inline bool load(const Bool* p) { return p->byte != 0; }
 
-template <class S, class T> inline void store(S* p, T x) { *p = (S)x; }
-template <class T> inline void store(Half* p, T x) { p->bits = to_half((float)x); }
-template <class T> inline void store(Bool* p, T x) { p->byte = x != 0; }
+template <class S, class T>
+inline void store(S* p, T x) {
+  *p = (S)x;
+}
+template <class T>
+inline void store(Half* p, T x) {
+  p->bits = to_half((float)x);
+}
+template <class T>
+inline void store(Bool* p, T x) {
+  p->byte = x != 0;
+}
 
 // Where a kernel says that its input was bad. The first report of a run stands.
 struct Fault {
@@ -58,55 +82,108 @@ struct Fault {
 };
 
 // A float that the integer cannot hold becomes the lowest one, as on the CPU.
-template <class T> inline int to_int32(T x) {
+template <class T>
+inline int to_int32(T x) {
   return x >= (T)-2147483648.0 && x < (T)2147483648.0 ? (int)x : -2147483647 - 1;
 }
-template <class T> inline i64 to_int64(T x) {
+template <class T>
+inline i64 to_int64(T x) {
   return x >= (T)-9223372036854775808.0 && x < (T)9223372036854775808.0 ? (i64)x : -9223372036854775807LL - 1;
 }
 
 // From here on, the names are those of ScalarOp. Integers arrive as i64.
 
+// clang-format off
 #define UNARY(name, function) \
   inline float name(float x) { return function##f(x); } \
   inline double name(double x) { return function(x); }
 UNARY(Abs, fabs) UNARY(Floor, floor) UNARY(Ceil, ceil) UNARY(Trunc, trunc) UNARY(RoundEven, rint)
-UNARY(RoundAway, round) UNARY(Sqrt, sqrt) UNARY(Exp, exp) UNARY(Expm1, expm1) UNARY(Log, log) UNARY(Log1p, log1p)
+UNARY(RoundAway, round) UNARY(Sqrt, sqrt) UNARY(Exp, exp) UNARY(Expm1, expm1) UNARY(Log, log)
 UNARY(Sin, sin) UNARY(Cos, cos) UNARY(Tan, tan) UNARY(Asin, asin) UNARY(Acos, acos) UNARY(Atan, atan)
-UNARY(Sinh, sinh) UNARY(Cosh, cosh) UNARY(Tanh, tanh) UNARY(Asinh, asinh) UNARY(Acosh, acosh) UNARY(Atanh, atanh)
-UNARY(Erf, erf) UNARY(Erfc, erfc)
+UNARY(Sinh, sinh) UNARY(Cosh, cosh) UNARY(Tanh, tanh) UNARY(Asinh, asinh) UNARY(Acosh, acosh)
+UNARY(Atanh, atanh) UNARY(Log1p, log1p) UNARY(Erf, erf) UNARY(Erfc, erfc)
 
 #define BINARY(name, function) \
   inline float name(float a, float b) { return function##f(a, b); } \
   inline double name(double a, double b) { return function(a, b); }
 BINARY(Pow, pow) BINARY(Atan2, atan2) BINARY(CopySign, copysign) BINARY(Fmod, fmod)
+    // clang-format on
 
-// The compiler fuses nothing by itself, so that rounding is as the model says.
-inline float MultiplyAdd(float a, float b, float c) { return fmaf(a, b, c); }
+    // The compiler fuses nothing by itself, so that rounding is as the model says.
+    inline float MultiplyAdd(float a, float b, float c) {
+  return fmaf(a, b, c);
+}
 inline double MultiplyAdd(double a, double b, double c) { return fma(a, b, c); }
 inline i64 MultiplyAdd(i64 a, i64 b, i64 c) { return (u64)a * (u64)b + (u64)c; }
 
-template <class T> inline T Negate(T x) { return -x; }
-template <class T> inline T Add(T a, T b) { return a + b; }
-template <class T> inline T Subtract(T a, T b) { return a - b; }
-template <class T> inline T Multiply(T a, T b) { return a * b; }
-template <class T> inline T Divide(T a, T b) { return a / b; }
-template <class T> inline T Min(T a, T b) { return a != a || a < b ? a : b; }
-template <class T> inline T Max(T a, T b) { return a != a || a > b ? a : b; }
-template <class T> inline bool Equal(T a, T b) { return a == b; }
-template <class T> inline bool Less(T a, T b) { return a < b; }
-template <class T> inline bool LessEqual(T a, T b) { return a <= b; }
-template <class T> inline T Leaky(T x, T slope) { return x < 0 ? x * slope : x; }
-template <class T> inline T Sigmoid(T x) { return 1 / (1 + Exp(-x)); }
-template <class T> inline T HardSwish(T x) { return x * Min(Max(x + 3, (T)0), (T)6) / 6; }
-template <class T> inline T Gelu(T x) { return x * Erfc(x * (T)-0.7071067811865476) / 2; }
+template <class T>
+inline T Negate(T x) {
+  return -x;
+}
+template <class T>
+inline T Add(T a, T b) {
+  return a + b;
+}
+template <class T>
+inline T Subtract(T a, T b) {
+  return a - b;
+}
+template <class T>
+inline T Multiply(T a, T b) {
+  return a * b;
+}
+template <class T>
+inline T Divide(T a, T b) {
+  return a / b;
+}
+template <class T>
+inline T Min(T a, T b) {
+  return a != a || a < b ? a : b;
+}
+template <class T>
+inline T Max(T a, T b) {
+  return a != a || a > b ? a : b;
+}
+template <class T>
+inline bool Equal(T a, T b) {
+  return a == b;
+}
+template <class T>
+inline bool Less(T a, T b) {
+  return a < b;
+}
+template <class T>
+inline bool LessEqual(T a, T b) {
+  return a <= b;
+}
+template <class T>
+inline T Leaky(T x, T slope) {
+  return x < 0 ? x * slope : x;
+}
+template <class T>
+inline T Sigmoid(T x) {
+  return 1 / (1 + Exp(-x));
+}
+template <class T>
+inline T HardSwish(T x) {
+  return x * Min(Max(x + 3, (T)0), (T)6) / 6;
+}
+template <class T>
+inline T Gelu(T x) {
+  return x * Erfc(x * (T)-0.7071067811865476) / 2;
+}
 
-template <class T> inline bool has_other_sign(T rest, T b) { return rest != 0 && (rest < 0) != (b < 0); }
-template <class T> inline T Remainder(T a, T b) {
+template <class T>
+inline bool has_other_sign(T rest, T b) {
+  return rest != 0 && (rest < 0) != (b < 0);
+}
+template <class T>
+inline T Remainder(T a, T b) {
   const T rest = Fmod(a, b);
   return has_other_sign(rest, b) ? rest + b : rest;
 }
-template <class T> inline T FloorDivide(T a, T b) {
+template <class T>
+inline T FloorDivide(T a, T b) {
   if (b == 0) return a / b;
   const double rest = Fmod(a, b);
   return RoundAway((a - rest) / b) - has_other_sign(rest, (double)b);
