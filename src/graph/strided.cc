@@ -1,5 +1,7 @@
 #include "graph/strided.h"
 
+#include <algorithm>
+
 namespace oarlock {
 namespace {
 
@@ -51,6 +53,26 @@ Value strided(const Value& x, Strided view, const Dims& shape) {
   return make_value(
       core::Constant{std::make_shared<const Weight>(constant->weight->tensor().reshaped(hints(shape)))}, {},
       result.type());
+}
+
+std::optional<Shape> transpose_order(const Node& node) {
+  const auto* view = node.as<core::Strided>();
+  if (view == nullptr || view->axes.size() != view->starts.size()) return std::nullopt;
+  Shape order;
+  for (const core::Strided::Axis& axis : view->axes) {
+    if (axis.source == core::Strided::kRepeat || axis.step != 1 ||
+        std::ranges::count(order, axis.source) > 0 ||
+        !same(node.outputs[0].shape[order.size()], node.inputs[0].dim(axis.source)))
+      return std::nullopt;
+    order.push_back(axis.source);
+  }
+  return order;
+}
+
+Shape inverse_order(const Shape& order) {
+  Shape result(order.size());
+  for (int64_t axis = 0; axis < std::ssize(order); ++axis) result[order[axis]] = axis;
+  return result;
 }
 
 ViewLayout layout_of(const Strided& view, const Shape& input, const Extents& extents) {

@@ -11,6 +11,12 @@ core::Strided identity_view(int rank);
 // The node for `view`, merged with a view that x already is. The caller has checked that it stays within x.
 Value strided(const Value& x, core::Strided view, const Dims& shape);
 
+// The order of the input's axes, if the node is a transpose and no more.
+std::optional<Shape> transpose_order(const Node& node);
+
+// The order that undoes that one.
+Shape inverse_order(const Shape& order);
+
 // Where a view's elements lie in its row-major input, counted in elements.
 struct ViewLayout {
   int64_t offset = 0;

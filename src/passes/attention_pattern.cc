@@ -3,23 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/strided.h"
+
 namespace oarlock {
 namespace {
 
 constexpr int kMaxSteps = 8;  // Between the first product and the softmax.
 
 bool reorders_leading_axes(const Node& node) {
-  const auto* view = node.as<core::Strided>();
-  if (view == nullptr || view->axes.size() != view->starts.size()) return false;
-  std::vector<bool> seen(view->axes.size());
-  for (size_t axis = 0; axis < seen.size(); ++axis) {
-    const auto [source, step] = view->axes[axis];
-    if (source < 0 || seen[source] || step != 1 ||
-        !same(node.inputs[0].dim(source), node.outputs[0].shape[axis]))
-      return false;
-    seen[source] = true;
-  }
-  return view->axes.back().source == std::ssize(seen) - 1;
+  const std::optional<Shape> order = transpose_order(node);
+  return order && order->back() == std::ssize(*order) - 1;
 }
 
 // The scores before their last step, which goes into the pattern. Absent if it is of another kind.

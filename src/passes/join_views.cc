@@ -8,21 +8,6 @@
 namespace oarlock {
 namespace {
 
-// The axes' order, if the value is a transpose and no more.
-std::optional<Axes> order_of(const Value& value) {
-  const auto* view = value.node().as<core::Strided>();
-  if (view == nullptr || value.node().inputs[0].rank() != value.rank()) return std::nullopt;
-  Axes order;
-  for (const core::Strided::Axis& axis : view->axes) {
-    if (axis.source == core::Strided::kRepeat || axis.step != 1 ||
-        std::ranges::count(order, axis.source) > 0 ||
-        !same(value.dim(std::ssize(order)), value.node().inputs[0].dim(axis.source)))
-      return std::nullopt;
-    order.push_back(axis.source);
-  }
-  return order;
-}
-
 // For each coarse axis, the run of fine axes that makes it. The shapes have as many elements.
 std::optional<std::vector<Axes>> runs_of(const Dims& fine, const Dims& coarse) {
   std::vector<Axes> runs;
@@ -46,12 +31,6 @@ Axes in_order(const std::vector<Axes>& runs, const Axes& order) {
   return axes;
 }
 
-Axes inverse(const Axes& order) {
-  Axes result(order.size());
-  for (int64_t axis = 0; axis < std::ssize(order); ++axis) result[order[axis]] = axis;
-  return result;
-}
-
 bool copies(const Value& value) {
   return value.node().as<core::Strided>() != nullptr && !only_reshapes(value.node());
 }
@@ -62,16 +41,16 @@ Value join(const Value& outer) {
   if (middle.node().as<core::Reshape>() == nullptr || !copies(middle.node().inputs[0])) return outer;
   const Value& inner = middle.node().inputs[0];
   const bool merges = middle.rank() < inner.rank();
-  const std::optional<Axes> order = order_of(merges ? outer : inner);
+  const std::optional<Axes> order = transpose_order((merges ? outer : inner).node());
   const auto runs = !order   ? std::nullopt
                     : merges ? runs_of(inner.shape(), middle.shape())
                              : runs_of(middle.shape(), inner.shape());
   if (!runs) return outer;
   if (merges) return reshape(transpose(inner, in_order(*runs, *order)), outer.shape());
-  const Axes stored = in_order(*runs, inverse(*order));
+  const Axes stored = in_order(*runs, inverse_order(*order));
   Dims shape;
   for (const int64_t axis : stored) shape.push_back(middle.dim(axis));
-  const Value turned = transpose(reshape(inner.node().inputs[0], shape), inverse(stored));
+  const Value turned = transpose(reshape(inner.node().inputs[0], shape), inverse_order(stored));
   return strided(turned, *outer.node().as<core::Strided>(), outer.shape());
 }
 

@@ -28,12 +28,6 @@ std::optional<Axes> memory_order(const Value& value) {
   return order == all_axes(value) ? std::nullopt : std::optional(order);
 }
 
-Axes inverse(const Axes& order) {
-  Axes result(order.size());
-  for (size_t axis = 0; axis < order.size(); ++axis) result[order[axis]] = static_cast<int64_t>(axis);
-  return result;
-}
-
 template <class T>
 std::vector<T> reordered(const std::vector<T>& items, const Axes& order) {
   std::vector<T> result;
@@ -74,7 +68,7 @@ Values leading_inputs(const Node& node) {
 }
 
 Value sink(const Node& node, const Axes& order) {
-  const Axes back = inverse(order);
+  const Axes back = inverse_order(order);
   CoreOp op = node.op;
   std::visit(
       [&](auto& each) {
@@ -100,7 +94,7 @@ Value sink(const Node& node, const Axes& order) {
 std::optional<Value> sink_reshape(const Value& input, const Dims& shape) {
   const std::optional<Axes> order = memory_order(input);
   if (!order) return std::nullopt;
-  const Axes place = inverse(*order);
+  const Axes place = inverse_order(*order);
   std::vector<int64_t> group_place(shape.size());
   const std::span<const Dim> from = input.shape();
   const std::span<const Dim> to = shape;
@@ -131,7 +125,7 @@ std::optional<Value> sink_reshape(const Value& input, const Dims& shape) {
   Axes new_order(shape.size());
   std::iota(new_order.begin(), new_order.end(), 0);
   std::ranges::stable_sort(new_order, {}, [&](int64_t axis) { return group_place[axis]; });
-  return transpose(reshape(transpose(input, *order), reordered(shape, new_order)), inverse(new_order));
+  return transpose(reshape(transpose(input, *order), reordered(shape, new_order)), inverse_order(new_order));
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ class ViewStep final : public Step {
   ViewStep(const Kernels& table, Node& node)
       : Step(table, "copy", node.inputs, outputs_of(node)), view_(*node.as<core::Strided>()) {
     settings = view_.starts;
-    gives_whole_output = splits_into_planes(node);
+    // A computed picture on its way to channels first may end a chain.
+    gives_whole_output =
+        transpose_order(node) == Shape{0, 3, 1, 2} && inputs[0].node().as<core::Input>() == nullptr;
     takes_whole_input = !gives_whole_output;
   }
 
@@ -47,20 +49,6 @@ class ViewStep final : public Step {
   }
 
  private:
-  // Whether it turns a computed picture from channels last to channels first.
-  static bool splits_into_planes(const Node& node) {
-    constexpr std::array kOrder{0, 3, 1, 2};
-    const Value& picture = node.inputs[0];
-    const auto& axes = node.as<core::Strided>()->axes;
-    if (picture.rank() != 4 || axes.size() != 4 || picture.node().as<core::Input>() != nullptr) return false;
-    for (size_t i = 0; i < kOrder.size(); ++i) {
-      if (axes[i].source != kOrder[i] || axes[i].step != 1 ||
-          !same(node.outputs[0].shape[i], picture.dim(kOrder[i])))
-        return false;
-    }
-    return true;
-  }
-
   RowJob planes_job(int64_t channels, int64_t height, int64_t width) const {
     constexpr int64_t kLeastPixels = 256;  // Of one plane at a time, so that whole cache lines are written.
     return {.band = ceil_div(kLeastPixels, width),
