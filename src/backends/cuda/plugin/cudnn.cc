@@ -85,10 +85,10 @@ bool is_fit(const Descriptor& configuration, const Operation& operation) {
     // On float32, tensor cores mean TF32.
     if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && operation.half == 0 && operation.allows_tf32 == 0)
       return false;
-    constexpr std::array kInexact{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
-                                  CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
-                                  CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, CUDNN_NUMERICAL_NOTE_FFT,
-                                  CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13};
+    constexpr std::array kInexact{
+        CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
+        CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC,    CUDNN_NUMERICAL_NOTE_FFT,
+        CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,   CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13};
     if (std::ranges::count(kInexact, note) != 0) return false;
   }
   // Compiling for each layer at each shape would take seconds. Attention has no other engines.
