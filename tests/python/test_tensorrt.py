@@ -447,7 +447,7 @@ def test_tuned_ranges_widen_only_if_that_is_allowed(gpu, tmp_path, allowed):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (None, "ranges.* cannot be read"),
+        (None, "ranges.* cannot be opened"),
         (RANGE_FILE[:-2], "line 15: a field"),
         (RANGE_FILE.replace("15", "1.5"), "line 9: a field"),
         (RANGE_FILE.replace("15", "9" * 30), "line 9: a whole number"),

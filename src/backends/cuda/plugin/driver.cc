@@ -16,8 +16,9 @@ namespace {
 void check(CUresult status, const char* function) {
   if (status == CUDA_SUCCESS) return;
   const char* text = nullptr;
-  if (cuGetErrorString(status, &text) != CUDA_SUCCESS) text = "an unknown error";
-  throw std::runtime_error(std::string(function) + ": " + text);
+  const bool is_known = cuGetErrorString(status, &text) == CUDA_SUCCESS;
+  throw std::runtime_error(std::string(function) + ": " +
+                           (is_known ? text : "error " + std::to_string(status)));
 }
 
 void check(nvrtcResult status, const char* function) {
