@@ -7,11 +7,14 @@
 #include <vector>
 
 #include "backends/cuda/plugin/libraries.h"
+#include "backends/gpu/plugin_message.h"
 
 static_assert(CUDA_VERSION >= 12010, "Oarlock needs CUDA 12.1 or later, for kernels with many arguments");
 
 namespace oarlock::cuda {
 namespace {
+
+using oarlock::gpu::message_of;
 
 void check(CUresult status, const char* function) {
   if (status == CUDA_SUCCESS) return;
@@ -42,18 +45,6 @@ CUstream handle_of(void* stream) {
   return stream != nullptr ? static_cast<Stream*>(stream)->handle.get() : nullptr;
 }
 CUdeviceptr as_device_pointer(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
-
-template <class Body>
-Plugin::Message message_of(const Body& body) {
-  thread_local std::string message;
-  try {
-    body();
-    return nullptr;
-  } catch (const std::exception& error) {
-    message = error.what();
-    return message.c_str();
-  }
-}
 
 // Runs a function with the GPU's context current, and leaves the thread with the one that it had.
 template <auto kFunction, class... Arguments>

@@ -19,9 +19,13 @@
 #include <utility>
 #include <vector>
 
+#include "backends/gpu/plugin_message.h"
+
 static_assert(NV_TENSORRT_MAJOR >= 10, "Oarlock needs TensorRT 10 or later");
 
 namespace {
+
+using oarlock::gpu::message_of;
 
 namespace trt = nvinfer1;
 
@@ -63,18 +67,6 @@ template <class T>
 std::unique_ptr<T> own(T* object, const char* call) {
   require(object != nullptr, call);
   return std::unique_ptr<T>(object);
-}
-
-template <class Body>
-const char* message_of(const Body& body) {
-  thread_local std::string message;
-  try {
-    body();
-    return nullptr;
-  } catch (const std::exception& error) {
-    message = error.what();
-    return message.c_str();
-  }
 }
 
 // Each major version is an ABI of its own.
