@@ -15,7 +15,6 @@ function(oarlock_caller name source library)
   target_compile_options(${name} PRIVATE -O0 -Wall $<$<BOOL:${OARLOCK_WARNINGS_AS_ERRORS}>:-Werror>)
   set_target_properties(${name} PROPERTIES ${ARGN})
   add_test(NAME ${name} COMMAND ${name} ${api_fixtures}/dense)
-  add_dependencies(api_tests ${name})
 endfunction()
 
 foreach(standard 11 17 20)
