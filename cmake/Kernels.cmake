@@ -21,6 +21,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # The kernels use none of those instructions, so they still run on a processor without them.
   # Scheduling before registers are allocated makes g++ 12 spill the sums of the largest tiles.
   set(baseline_flags -march=armv8-a+crypto $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+else()
+  # One lane with every compiler. Highway's emulated vectors lose a NaN in Max and Min, where x86's keep it.
+  set(baseline_flags -DHWY_BROKEN_EMU128=1)
 endif()
 oarlock_kernels(baseline ${baseline_flags})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
