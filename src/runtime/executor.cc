@@ -204,7 +204,7 @@ bool Executor::try_bind(BoundSegment& bound) {
   if (!bound.segment->symbols().evaluate(source_values_, trial_extents_)) return false;
   const Stopwatch stopwatch;
   const RunGuard::Preparation preparation(packing_allowance_);
-  const DelayFork delay;  // Binding may pack a weight, under its lock.
+  const DelayFork delay;  // A backend may take locks that clones share.
   bound.source_values.reset();
   std::swap(bound.extents, trial_extents_);
   bound.session->bind(bound.extents, workspace);
