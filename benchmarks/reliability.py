@@ -171,7 +171,7 @@ def load_and_run(model: Path, width: int) -> Figures:
 def depth() -> Figures:
     """Time and memory to load a chain of operators and run it once, by their number."""
     figures = {}
-    for operators in (5_000, 50_000):
+    for operators in (500, 5_000, 50_000):
         with tempfile.TemporaryDirectory() as folder:
             write_deep_model(Path(folder), operators // OPERATORS_IN_BLOCK, 8)
             figures[str(operators)] = in_fresh_process(load_and_run, Path(folder), 8)
