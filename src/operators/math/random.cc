@@ -79,21 +79,31 @@ double deviation_of(const Op& op) {
   return deviation;
 }
 
-Tensor gaussian(const Op& op) {
-  return draw_floats<std::normal_distribution>(op, op.number("mean", 0), deviation_of(op));
-}
+// The standard's own does not allow a deviation of 0.
+template <class T>
+struct Normal {
+  Normal(T center, T spread) : mean(center), deviation(spread) {}
+  T operator()(Engine& engine) { return unit(engine) * deviation + mean; }
+
+  T mean, deviation;
+  std::normal_distribution<T> unit;
+};
+
+Tensor gaussian(const Op& op) { return draw_floats<Normal>(op, op.number("mean", 0), deviation_of(op)); }
 
 // Within [a, b], which before 3.0 is two deviations on each side.
 Tensor truncated_gaussian(const Op& op) {
   const double center = op.number("mean", 0);
   const double deviation = deviation_of(op);
+  require(std::isfinite(center) && std::isfinite(deviation), "mean={} and std={} must be finite", center,
+          deviation);
   const double low = op.number("a", center - 2 * deviation);
   const double high = op.number("b", center + 2 * deviation);
   require(low <= high, "a={} is above b={}", low, high);
   const auto below = [&](double x) {
     return deviation == 0 ? 0.5 : std::erfc((center - x) / deviation / std::numbers::sqrt2) / 2;
   };
-  std::uniform_real_distribution<double> probability(below(low), below(high));
+  std::uniform_real_distribution<double> probability(below(low), std::max(below(low), below(high)));
   const auto sample = [&](Engine& engine) {
     return std::clamp(center + deviation * math::normal_quantile(probability(engine)), low, high);
   };
