@@ -38,8 +38,7 @@ std::shared_ptr<const PairedMatrix> PairedMatrix::of(const Kernels& kernels, con
   using Made = std::shared_ptr<const PairedMatrix>;
   return *weight.form<Made>(
       format("pairs {}", Shape{layout.columns, layout.column_stride, layout.taps}), [&] {
-        const auto made =
-            std::make_shared<const PairedMatrix>(PairedMatrix(kernels, weight.tensor(), layout));
+        auto made = std::make_shared<const PairedMatrix>(PairedMatrix(kernels, weight.tensor(), layout));
         if (!made->is_balanced_) return Made();
         weight.recover_from([made, layout] { return made->unpacked(layout); });
         return made;
