@@ -5,6 +5,7 @@
 // LoD.
 #include <numeric>
 
+#include "base/blocks.h"
 #include "operators/sequences/lod.h"
 #include "operators/table.h"
 
@@ -64,6 +65,9 @@ Operand lod_tensor_to_array(const Op& op) {
   const size_t level = table.outer_levels().size();
   require(level < x.lod.size() && item_count(x, level) == table.size(),
           "the LoD {} does not have the {} sequences of the rank table", x.lod, table.size());
+  // An entry takes memory even if its rows are empty, and then nothing else bounds their number.
+  constexpr int64_t kBytesAroundEntry = 256;
+  require_room(table.longest(), kBytesAroundEntry);
   auto steps = std::make_shared<TensorArray>();
   for (int64_t step = 0; step < table.longest(); ++step) {
     Splicer items(x.tensor, x.lod.size() - level - 1);
