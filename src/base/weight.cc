@@ -1,7 +1,5 @@
 #include "base/weight.h"
 
-#include "base/fork.h"
-
 namespace oarlock {
 
 Weight::Weight(Tensor tensor) : dtype_(tensor.dtype()), shape_(tensor.shape()), held_(std::move(tensor)) {}

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "base/fork.h"
 #include "base/tensor.h"
 
 namespace oarlock {
@@ -36,6 +37,7 @@ class Weight {
   // The form called `name`, which `make` builds once for all who ask.
   template <class Form, class Make>
   std::shared_ptr<const Form> form(const std::string& name, const Make& make) const {
+    const DelayFork delay;
     const std::lock_guard lock(mutex_);
     std::shared_ptr<const void>& slot = forms_[name];
     if (!slot) slot = std::make_shared<const Form>(make());

@@ -5,7 +5,6 @@
 #include "backends/cpu/merge_groups.h"
 #include "backends/cpu/quantization.h"
 #include "backends/cpu/stage.h"
-#include "base/fork.h"
 #include "base/run_guard.h"
 
 namespace oarlock::cpu {
@@ -37,7 +36,6 @@ class CpuSession final : public Session {
     // runs, from the extents that it was bound to.
     const bool was_bound = std::exchange(bound_to_, nullptr) == &extents;
     if (read_shapes(extents) || !was_bound) {
-      const DelayFork delay;  // Binding may pack a weight, under its lock.
       if (!was_bound) stages_.clear();
       stages_ = bind_stages(schedule_, shapes_, extents, workspace.threads, std::move(stages_));
       lay_out_arena();
@@ -196,7 +194,6 @@ class CpuExecutable final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> compile(const Values& outputs, const Kernels& kernels, bool bfloat16) {
-  const DelayFork delay;  // It comes before the locks of the weights.
   const Values lowered = use_integers(merge_groups(outputs, kernels.lanes), kernels);
   return std::make_unique<CpuExecutable>(bfloat16 ? use_bfloat16(lowered, kernels) : lowered, kernels);
 }

@@ -89,15 +89,13 @@ struct DepthBlock {
   int64_t tap, taps, start, run;
 };
 
-DepthBlock depth_block(const PanelProduct& product, int64_t fold, int64_t most, int64_t tap, int64_t start) {
+DepthBlock depth_block(const PanelProduct& product, int64_t step, int64_t most, int64_t tap, int64_t start) {
   const auto even_piece = [](int64_t total, int64_t limit) {
     return total <= limit ? total : ceil_div(total, ceil_div(total, limit));
   };
   if (product.run > most) {
     const int64_t rest = product.run - start;
-    return {
-        tap, 1, start,
-        std::min(rest, round_up(even_piece(rest, most), product.balance != nullptr ? kPairedDepth : fold))};
+    return {tap, 1, start, std::min(rest, round_up(even_piece(rest, most), step))};
   }
   return {tap, product.taps == 1 ? 1 : even_piece(product.taps - tap, most / product.run), 0, product.run};
 }
@@ -110,7 +108,7 @@ void multiply_block(const PanelProduct& whole, const Panels& panels, Interval ro
   p.m = rows.end;
   p.fold = panels.fold;
   for (int64_t done = 0, tap = 0, start = 0; done < panels.depth;) {
-    const DepthBlock block = depth_block(whole, panels.fold, most_depth, tap, start);
+    const DepthBlock block = depth_block(whole, panels.depth_step, most_depth, tap, start);
     const int64_t depth = block.taps * block.run;
     const bool last = done + depth == panels.depth;
     p.a = whole.a + block.start;
@@ -156,7 +154,9 @@ Panels::Panels(const ProductKernel& product, int64_t vector_lanes, int64_t rows,
       fold(folded),
       lanes(vector_lanes / fold),
       width(fold > 1 ? round_up(columns, lanes)
-                     : lanes * best_panel_vectors(product, ceil_div(columns, lanes))) {}
+                     : lanes * best_panel_vectors(product, ceil_div(columns, lanes))),
+      depth_step(fold),
+      block_rows(kBlockRows) {}
 
 Panels Panels::of_floats(const Kernels& kernels, const MatrixLayout& layout) {
   // Unfolding the sums costs as much as a few steps of the depth.
@@ -270,8 +270,7 @@ void multiply(const PanelProduct& product, const Panels& panels, Interval chosen
   if (product.m <= panels.tile_rows()) {
     return multiply_block(product, panels, {0, product.m}, chosen, panels.depth, false);
   }
-  // Balanced rows are one block already.
-  const int64_t block_rows = product.balance != nullptr ? product.m : even_block(product.m, kBlockRows);
+  const int64_t block_rows = even_block(product.m, panels.block_rows);
   // Integer sums have nowhere to wait between two blocks of depth.
   const int64_t block_depth = product.initial_sums != nullptr ? panels.depth : kBlockDepth;
   const int64_t block_panels =

@@ -45,6 +45,8 @@ struct Panels {
   int64_t depth, columns, fold;
   int64_t lanes;  // The columns in one vector.
   int64_t width;
+  int64_t depth_step;  // A block of the depth is a multiple of this.
+  int64_t block_rows;  // The most rows of the left-hand side in a block.
 };
 
 void pack(const Kernels& kernels, const float* source, const MatrixLayout& layout, const Panels& panels,

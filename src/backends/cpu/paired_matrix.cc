@@ -11,6 +11,13 @@ constexpr int64_t kLeastWindowColumns = 96;  // A window is first gathered into 
 constexpr int64_t kLeastSize = 8 << 10;
 constexpr int64_t kBlockRows = 288;
 
+Panels paired_panels(const Kernels& kernels, const MatrixLayout& layout) {
+  Panels panels(kernels.pairs.product, kernels.lanes, layout.taps * layout.run, layout.columns);
+  panels.depth_step = kPairedDepth;
+  panels.block_rows = kBlockRows;
+  return panels;
+}
+
 }  // namespace
 
 bool PairedMatrix::pays(const Kernels& kernels, const MatrixLayout& layout) {
@@ -22,15 +29,16 @@ bool PairedMatrix::pays(const Kernels& kernels, const MatrixLayout& layout) {
 
 PairedMatrix::PairedMatrix(const Kernels& kernels, Tensor plain, const MatrixLayout& layout)
     : kernels_(kernels.pairs),
-      matrix_(kernels, std::move(plain), layout, 1,
-              Panels(kernels_.product, kernels.lanes, layout.taps * layout.run, layout.columns)),
+      matrix_(kernels, std::move(plain), layout, 1, paired_panels(kernels, layout)),
       depth_factors_(round_up(panels().depth, kMaxLanes)),
       column_terms_(round_up(layout.columns, kMaxLanes)),
-      column_factors_(column_terms_.size()) {
+      column_factors_(column_terms_.size()) {}
+
+bool PairedMatrix::balance() {
   std::vector<float> scratch(panels().depth * kMaxLanes);
-  is_balanced_ = kernels_.balance_weights({matrix_.storage.data<float>(), panels().depth, panels().columns,
-                                           panels().width, depth_factors_.data(), column_terms_.data(),
-                                           column_factors_.data(), scratch.data()});
+  return kernels_.balance_weights({matrix_.storage.data<float>(), panels().depth, panels().columns,
+                                   panels().width, depth_factors_.data(), column_terms_.data(),
+                                   column_factors_.data(), scratch.data()});
 }
 
 std::shared_ptr<const PairedMatrix> PairedMatrix::of(const Kernels& kernels, const Weight& weight,
@@ -38,10 +46,10 @@ std::shared_ptr<const PairedMatrix> PairedMatrix::of(const Kernels& kernels, con
   using Made = std::shared_ptr<const PairedMatrix>;
   return *weight.form<Made>(
       format("pairs {}", Shape{layout.columns, layout.column_stride, layout.taps}), [&] {
-        auto made = std::make_shared<const PairedMatrix>(PairedMatrix(kernels, weight.tensor(), layout));
-        if (!made->is_balanced_) return Made();
+        auto made = std::make_shared<PairedMatrix>(PairedMatrix(kernels, weight.tensor(), layout));
+        if (!made->balance()) return Made();
         weight.recover_from([made, layout] { return made->unpacked(layout); });
-        return made;
+        return Made(made);
       });
 }
 

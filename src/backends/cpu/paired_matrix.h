@@ -24,12 +24,13 @@ class PairedMatrix {
  private:
   PairedMatrix(const Kernels& kernels, Tensor plain, const MatrixLayout& layout);
 
+  // False if the weights cannot be, which leaves them spoilt.
+  bool balance();
   Tensor unpacked(const MatrixLayout& layout) const;
 
   const PairedKernels& kernels_;
   PackedMatrices matrix_;
   std::vector<float> depth_factors_, column_terms_, column_factors_;
-  bool is_balanced_;
 };
 
 }  // namespace oarlock::cpu

@@ -4,8 +4,6 @@
 #include <protozero/pbf_writer.hpp>
 #include <unordered_set>
 
-#include "base/fork.h"
-
 namespace oarlock::onnx {
 namespace {
 
@@ -47,7 +45,6 @@ void write_operation(pbf_writer node, const Model::Operation& operation) {
 
 void write_initializer(pbf_writer tensor, const Model::Initializer& initializer) {
   enum Field : uint8_t { kDims = 1, kDataType = 2, kName = 8, kRawData = 9 };
-  const DelayFork delay;  // The weight has a lock, and this may be the thread that builds engines.
   const Tensor elements = initializer.weight->tensor().converted(initializer.dtype);
   for (const int64_t extent : elements.shape()) tensor.add_int64(kDims, extent);
   tensor.add_enum(kDataType, type_number(initializer.dtype));

@@ -6,7 +6,6 @@
 
 #include "backends/cpu/isa.h"
 #include "backends/cpu/paired_matrix.h"
-#include "base/fork.h"
 #include "graph_testing.h"
 
 namespace oarlock {
@@ -137,7 +136,6 @@ TEST(CpuPairs, GiveTheirWeightsBackExactly) {
     return column == 1 ? 0 : w * scale_of(k) * scale_of(column) * 1e-7;
   };
   const Tensor original = changed(Random(1).floats({80, 131}), scaled);
-  const DelayFork delay;  // As while compiling.
   const Weight weight(original.clone());
   ASSERT_NE(cpu::PairedMatrix::of(cpu::available_kernels().back(), weight, {80, 131, 131, 1}), nullptr);
   EXPECT_EQ(weight.tensor().to_vector<float>(), original.to_vector<float>());
