@@ -1,5 +1,9 @@
 #include "cli/answers.h"
 
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
+
 #include <cmath>
 #include <numeric>
 #include <sstream>
@@ -66,17 +70,30 @@ std::optional<std::vector<Answer>> as_text(const Tensor& tensor, const Names& na
   return answers;
 }
 
+// As UTF-8, from any of Unicode's encodings.
+std::string read_text(const std::filesystem::path& path) {
+  const std::string file = read_whole_file(path);
+  rapidjson::MemoryStream bytes(file.data(), file.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> letters(bytes);
+  rapidjson::StringBuffer text;
+  while (letters.Peek() != 0) {
+    require(rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(letters, text),
+            "{}: it is not UTF-8 text; save it as that", path.string());
+  }
+  return text.GetString();
+}
+
 }  // namespace
 
 Names read_label_file(const std::filesystem::path& path) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  const std::string text = read_whole_file(path);
-  require(text.find('\0') == std::string::npos, "{}: it is not UTF-8 text; save it as that", path.string());
-  std::istringstream lines(text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text);
+  std::string text = read_text(path);
+  std::ranges::replace(text, '\r', '\n');
+  std::istringstream lines(text);
   Names names;
   bool is_numbered = true;
   for (std::string line; std::getline(lines, line);) {
-    if (line.ends_with('\r')) line.pop_back();
+    // A recogniser's characters may include the space.
+    if (line != " ") line.erase(line.find_last_not_of(" \t") + 1);
     if (line.empty()) continue;
     is_numbered = is_numbered && line.starts_with(format("{} ", names.size()));
     names.push_back(line);

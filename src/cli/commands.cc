@@ -14,4 +14,12 @@ ModelOptions CommonOptions::model_options() const {
           .reference = settings.reference_interpreter};
 }
 
+Program yielding(Program program, const std::vector<VariableId>& variables) {
+  program.main.yields = variables;
+  program.output_names.clear();
+  for (const VariableId variable : variables)
+    program.output_names.push_back(program.variables[variable].name);
+  return program;
+}
+
 }  // namespace oarlock

@@ -20,6 +20,9 @@ struct CommonOptions {
   ModelOptions model_options() const;
 };
 
+// With these variables as its outputs.
+Program yielding(Program program, const std::vector<VariableId>& variables);
+
 struct RunOptions : CommonOptions {
   std::string output_folder, label_file;
   int64_t top = 5;

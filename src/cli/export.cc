@@ -5,6 +5,8 @@
 #include "backends/onnx/onnx.h"
 #include "base/whole_file.h"
 #include "cli/commands.h"
+#include "cli/files.h"
+#include "formats/model_files.h"
 #include "graph/builder.h"
 #include "graph/dim_expression.h"
 #include "graph/graph.h"
@@ -141,6 +143,10 @@ void print_ports(std::string_view side, const std::vector<onnx::Model::Port>& po
 }  // namespace
 
 void export_command(const ExportOptions& options) {
+  // Paddle's own tools take the weights in this place.
+  require(!is_file(options.file) || lower_case_extension(options.file) == ".onnx",
+          "{} exists, and only a .onnx file is replaced; to name the model's weights, use --params",
+          options.file);
   Program program = options.read_program();
   if (!options.settings.output_names.empty()) choose_outputs(program, options.settings.output_names);
   const std::vector<LodTensor> examples = example_inputs(input_ports(program), options.inputs);

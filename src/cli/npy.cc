@@ -5,6 +5,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "base/whole_file.h"
 #include "cli/numbers.h"
 
 namespace oarlock {
@@ -123,12 +124,11 @@ void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   header.resize(round_up(kLeadBytes + std::ssize(header) + 1, 64) - kLeadBytes, ' ');
   header.back() = '\n';
 
-  std::ofstream file(path, std::ios::binary);
-  file << kMagic << '\1' << '\0' << static_cast<char>(header.size()) << static_cast<char>(header.size() >> 8)
-       << header;
-  file.write(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-  file.close();
-  if (!file) fail("{}: it cannot be written: {}", path.string(), std::strerror(errno));
+  std::string file(kMagic);
+  file += {'\1', '\0', static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  file += header;
+  file += std::string_view(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+  write_whole_file(path, file);
 }
 
 }  // namespace oarlock

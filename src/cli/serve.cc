@@ -27,8 +27,7 @@ std::vector<Words> launchers() {
   const char* chosen = std::getenv("OARLOCK_PYTHON");  // NOLINT(concurrency-mt-unsafe)
   if (chosen != nullptr && *chosen != '\0') return {python(chosen)};
   // pip writes oarlock-serve beside this program, with the interpreter that it installs for.
-  const std::filesystem::path folder = std::filesystem::path(executable_path()).parent_path();
-  return {{folder / "oarlock-serve"}, python(folder / "python3"), python("python3")};
+  return {{std::filesystem::path(executable_path()).replace_filename("oarlock-serve")}, python("python3")};
 }
 
 }  // namespace

@@ -107,14 +107,9 @@ class Verifier {
   const std::string& name_of(VariableId variable) const { return program_.variables[variable].name; }
 
   Program cut(const std::vector<Lifetime>& results) const {
-    Program program = program_;
-    program.main.yields.clear();
-    program.output_names.clear();
-    for (const Lifetime& result : results) {
-      program.main.yields.push_back(result.variable);
-      program.output_names.push_back(name_of(result.variable));
-    }
-    return program;
+    std::vector<VariableId> variables(results.size());
+    std::ranges::transform(results, variables.begin(), &Lifetime::variable);
+    return yielding(program_, variables);
   }
 
   std::vector<LodTensor> run(Program program, bool reference) {

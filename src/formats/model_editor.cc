@@ -1,11 +1,9 @@
 #include "formats/model_editor.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <unordered_map>
 
+#include "base/whole_file.h"
 #include "formats/byte_source.h"
 #include "formats/file_edits.h"
 #include "formats/file_kind.h"
@@ -148,14 +146,6 @@ Tensor stored_tensor(const Variable& parameter) {
   return Tensor::zeros(parameter.dtype.value_or(DType::kFloat32), shape);
 }
 
-template <class Fill>
-void write_file(const std::filesystem::path& path, const Fill& fill) {
-  std::ofstream file(path, std::ios::binary);
-  fill(file);
-  file.close();
-  if (!file) fail("{}: it cannot be written: {}", path.string(), std::strerror(errno));
-}
-
 }  // namespace
 
 struct ModelEditor::Edited {
@@ -207,15 +197,15 @@ std::filesystem::path ModelEditor::save(std::span<const Splice> splices,
 
   const bool is_prefix = program_file_.extension() == ".pdmodel" || program_file_.extension() == ".json";
   const std::string prefix = (folder / (is_prefix ? program_file_.stem() : "model")).string();
-  write_file(prefix + ".pdiparams", [&](std::ostream& file) {
-    for (const VariableId id : model.parameters) {
-      const Tensor tensor = stored_tensor(variables[id]);
-      file << record_header(tensor.dtype(), tensor.shape());
-      file.write(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-    }
-  });
+  std::string weights;
+  for (const VariableId id : model.parameters) {
+    const Tensor tensor = stored_tensor(variables[id]);
+    weights += record_header(tensor.dtype(), tensor.shape());
+    weights += std::string_view(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+  }
+  write_whole_file(prefix + ".pdiparams", weights);
   const std::string path = prefix + (file_kind(bytes_) == FileKind::kJson ? ".json" : ".pdmodel");
-  write_file(path, [&](std::ostream& file) { file << model.bytes; });
+  write_whole_file(path, model.bytes);
   return path;
 }
 

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pytest
 from api_support import BUILD, DENSE, FIXTURES, RECORDED, run
+from cli_support import contents, on_a_full_disk
 from numpy.testing import assert_array_equal
 
 import oarlock
@@ -48,6 +49,15 @@ def test_every_type_is_read_and_written(command, tmp_path, shape):
     command(FIXTURES / "identity", *flags, "-o", ".")
     for index, array in enumerate(arrays):
         assert_array_equal(np.load(tmp_path / f"{index}.npy"), array, strict=True)
+
+
+def test_a_failed_write_leaves_the_old_outputs(command, tmp_path):
+    command(DENSE, "y.npy", "x.npy", "-o", "out")
+    before = contents(tmp_path / "out")
+    np.save(tmp_path / "x.npy", np.ones((500, 3), np.float32))
+    error = on_a_full_disk("run", DENSE, "x=x.npy", "--fetch", "hidden", "-o", "out", cwd=tmp_path)
+    assert "0.npy: it cannot be written" in error
+    assert contents(tmp_path / "out") == before
 
 
 def test_takes_and_prints_sequences(command, tmp_path):

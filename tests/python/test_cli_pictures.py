@@ -142,11 +142,29 @@ def test_flags_override_the_config():
     assert prepared(model, "picture.png", "--no-config", *AS_IT_IS).shape == BGR.shape
 
 
-@pytest.mark.parametrize("text", ["a\nb b\nc\nd\n", "\ufeff0 a\r\n1 b b\r\n2 c\r\n3 d\r\n\r\n"])
-def test_labels_come_from_a_file(tmp_path, text):
-    (tmp_path / "labels.txt").write_bytes(text.encode())
+@pytest.mark.parametrize(
+    "content",
+    [
+        "猫\nb b\n \nd\n".encode(),
+        "0 猫\r\n1 b b\r\n2 c\r\n3 d\r\n\r\n".encode("utf-8-sig"),
+        "猫\r\nb b\r\nc\r\nd".encode("utf-16"),
+        "猫 \rb b\t\r   \rc\rd\r".encode(),
+    ],
+    ids=["with a space", "numbered", "utf-16", "untidy"],
+)
+def test_labels_come_from_a_file(tmp_path, content):
+    (tmp_path / "labels.txt").write_bytes(content)
     answers = report("run", CLASSIFIER, "picture.png", *AS_IT_IS, "--labels", "labels.txt")["answers"]
-    assert {answer["class"]: answer["label"] for answer in answers} == {0: "a", 1: "b b", 2: "c", 3: "d"}
+    third = " " if b"\n \n" in content else "c"
+    assert {answer["class"]: answer["label"] for answer in answers} == dict(
+        enumerate(["猫", "b b", third, "d"])
+    )
+
+
+def test_labels_in_a_legacy_encoding_are_refused(tmp_path):
+    (tmp_path / "labels.txt").write_bytes("猫\n狗\n鸟\n鱼\n".encode("gbk"))
+    done = oarlock_command("run", CLASSIFIER, "picture.png", *AS_IT_IS, "--labels", "labels.txt", status=1)
+    assert "labels.txt: it is not UTF-8" in done.stderr
 
 
 def test_a_detector_is_told_its_picture_size_and_answers_with_boxes():

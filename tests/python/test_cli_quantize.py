@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from api_support import DENSE, run
-from cli_support import CLASSIFIER, MODELS, oarlock_command, report
+from cli_support import CLASSIFIER, MODELS, contents, oarlock_command, on_a_full_disk, report
 
 import oarlock
 
@@ -153,6 +153,20 @@ def test_names_a_bad_sample(sample, message):
     done = oarlock_command("quantize", CLASSIFIER, "--samples", "samples", "-o", "int8", status=1)
     assert done.stderr.startswith("oarlock: samples/bad.npy: ")
     assert message in done.stderr
+
+
+def test_replaces_only_a_quantised_model_and_only_whole(tmp_path):
+    arguments = ["quantize", CLASSIFIER, "--samples", "samples", "--max-error", 5, "-o"]
+    shutil.copytree(CLASSIFIER, "other")
+    assert "holds another float model" in oarlock_command(*arguments, "other", status=1).stderr
+    assert contents(tmp_path / "other") == contents(CLASSIFIER)
+
+    shutil.copy("other/inference.json", "int8.json")  # The folder's name is also a prefix.
+    shutil.copy("other/inference.pdiparams", "int8.pdiparams")
+    oarlock_command(*arguments, "int8")
+    before = contents(tmp_path / "int8")
+    assert "cannot be written" in on_a_full_disk(*arguments, "int8")
+    assert contents(tmp_path / "int8") == before
 
 
 def test_explains_what_cannot_be_quantised(tmp_path):

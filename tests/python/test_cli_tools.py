@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from api_support import BUILD, DENSE, FIXTURES, ROOT, run
-from cli_support import CLASSIFIER, MODELS, oarlock_command, report
+from cli_support import CLASSIFIER, MODELS, contents, oarlock_command, report
 
 SMALL = ["--shape", "x=2,3,16,20"]
 LOOP = ROOT / "tests" / "fixtures" / "formats" / "array_loop_pir"
@@ -98,6 +98,13 @@ def test_says_how_to_draw_without_graphviz(tmp_path):
     assert not os.listdir(tmp_path)
 
 
+def test_export_does_not_write_over_the_weights(tmp_path):
+    model = shutil.copytree(DENSE, tmp_path / "model")
+    done = oarlock_command("export", model / "model.pdmodel", model / "model.pdiparams", status=1)
+    assert "use --params" in done.stderr
+    assert contents(model) == contents(DENSE)
+
+
 def test_bench_counts_the_runs_of_all_clones():
     found = report("bench", CLASSIFIER, *SMALL, "--runs", "50", "--clones", "3", "--threads", "1")
     assert (found["runs"], found["clones"], found["threads"]) == (50, 3, 1)
@@ -174,11 +181,12 @@ def bare_environment(tmp_path):
     return tmp_path
 
 
-def test_serve_hands_over_to_the_interpreter_beside_the_command(bare_environment):
+def test_serve_hands_over_to_pips_script_or_else_the_path(bare_environment):
     package = next(bare_environment.glob("venv/lib/*/site-packages")) / "oarlock" / "serve"
     package.mkdir(parents=True)
     (package / "__main__.py").write_text("import sys\nprint(sys.argv[1:])\nsys.exit(7)")
-    done = run(bare_environment / "linked", "serve", "a b=$c", "--help", env={"PATH": ""}, status=7)
+    path = {"PATH": bare_environment / "venv" / "bin"}
+    done = run(bare_environment / "linked", "serve", "a b=$c", "--help", env=path, status=7)
     assert done.stdout == "['a b=$c', '--help']\n"
 
     script = bare_environment / "venv" / "bin" / "oarlock-serve"
@@ -189,6 +197,6 @@ def test_serve_hands_over_to_the_interpreter_beside_the_command(bare_environment
 
 def test_serve_says_how_to_install_the_extra(bare_environment):
     (bare_environment / "oarlock").mkdir()
-    for environment in [{}, {"OARLOCK_PYTHON": "absent"}]:
+    for environment in [{"PATH": bare_environment / "venv" / "bin"}, {"OARLOCK_PYTHON": "absent"}]:
         done = run(bare_environment / "linked", "serve", env=environment, cwd=bare_environment, status=1)
         assert "pip install 'oarlock[serve]'" in done.stderr

@@ -86,13 +86,18 @@ bool is_float_tensor(const Variable& variable) {
 
 }  // namespace
 
+bool is_quantized(const Program& program) {
+  return std::ranges::any_of(program.main.operations, [](const Operation& operation) {
+    return operation.type.find("quantize") != std::string::npos;
+  });
+}
+
 std::vector<Layer> find_layers(const Program& program) {
+  require(!is_quantized(program), "the model is quantised already; give the float model");
   std::vector<Layer> layers;
   std::map<std::string, int> names;
   for (size_t i = 0; i < program.main.operations.size(); ++i) {
     const std::string& type = program.main.operations[i].type;
-    require(type.find("quantize") == std::string::npos,
-            "the model is quantised already: it has the operator {}; give the float model", type);
     std::optional<Layer> layer;
     if (type == "conv2d" || type == "depthwise_conv2d") layer = as_convolution(program, i);
     if (type == "mul" || type == "matmul" || type == "matmul_v2" || type == "matmul_with_flatten") {

@@ -28,6 +28,8 @@ struct Layer {
   int64_t outputs() const { return weight->shape()[output_axis]; }
 };
 
+bool is_quantized(const Program& program);
+
 // In the model's order. Refuses a model that is quantised already.
 std::vector<Layer> find_layers(const Program& program);
 

@@ -6,6 +6,7 @@
 #include "cli/files.h"
 #include "cli/json_report.h"
 #include "cli/numbers.h"
+#include "cli/quantize/layers.h"
 #include "cli/quantize/selection.h"
 #include "formats/model_files.h"
 #include "formats/reader.h"
@@ -89,6 +90,14 @@ void print_text(const Report& report) {
   std::cout << format("\nWrote {}\n", report.program.string());
 }
 
+bool holds_float_model(const fs::path& folder) {
+  try {
+    return !is_quantized(read_program(folder / ""));  // The slash keeps it from being a prefix.
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 // So that the new folder serves whatever the old one did.
 void copy_config(const fs::path& model, const fs::path& folder) {
   const fs::path config = find_model_config(model);
@@ -105,6 +114,8 @@ void quantize_command(const QuantizeOptions& options) {
   const auto holds = [&](const fs::path& file) { return fs::equivalent(folder, folder_of(file)); };
   require(!holds(editor.program_file()) && !(is_file(settings.params_file) && holds(settings.params_file)),
           "{} holds the float model; give --output another folder", folder.string());
+  require(!holds_float_model(folder), "{} holds another float model; give --output a new folder",
+          folder.string());
 
   const std::vector<Sample> samples = read_samples(options.sample_folder, input_ports(editor.original()),
                                                    options.inputs.pictures, options.max_samples);

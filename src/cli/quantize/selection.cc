@@ -68,14 +68,6 @@ double worst(const std::vector<TensorError>& errors) {
   return worst;
 }
 
-Program yielding(Program program, const std::vector<VariableId>& variables) {
-  program.main.yields = variables;
-  program.output_names.clear();
-  for (const VariableId variable : variables)
-    program.output_names.push_back(program.variables[variable].name);
-  return program;
-}
-
 class Selector {
  public:
   Selector(const ModelEditor& editor, const std::vector<Sample>& samples, const QuantizeOptions& options)
