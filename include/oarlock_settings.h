@@ -115,6 +115,8 @@ struct Settings {
     bool tuned_shapes = false;
     bool build_at_runtime = false;
     NameList disabled_ops, disabled_variables, marked_outputs;
+    NameList float16_groups, int8_groups, bfloat16_groups;  // Each by the name of a weight.
+    bool forbid_dynamic_ops = false;
     bool memory_sharing = true;
     bool varseqlen = false;
     int dla_core = -1;

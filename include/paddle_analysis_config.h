@@ -199,6 +199,13 @@ struct PD_INFER_DECL AnalysisConfig {
   bool trt_allow_build_at_runtime() const { return settings_.tensorrt.build_at_runtime; }
   void Exp_DisableTensorRtOPs(const oarlock::NameList& ops);
   void Exp_DisableTensorRtSubgraph(const oarlock::NameList& variables);
+  void Exp_SpecifyTensorRTSubgraphPrecision(const oarlock::NameList& float16, const oarlock::NameList& int8,
+                                            const oarlock::NameList& bfloat16) {
+    settings_.tensorrt.float16_groups = float16;
+    settings_.tensorrt.int8_groups = int8;
+    settings_.tensorrt.bfloat16_groups = bfloat16;
+  }
+  void Exp_DisableTensorRTDynamicShapeOPs(bool on) { settings_.tensorrt.forbid_dynamic_ops = on; }
   void MarkTrtEngineOutputs(const oarlock::NameList& names = {}) {
     settings_.tensorrt.marked_outputs = names;
   }

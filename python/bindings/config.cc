@@ -74,6 +74,20 @@ void bind_helpers(nb::module_& module) {
       .def_rw("l3_size", &XpuConfig::l3_size)
       .def_rw("l3_autotune_size", &XpuConfig::l3_autotune_size);
 
+  using Native = paddle::NativeConfig;
+  nb::class_<Native>(module, "NativeConfig", "For paddle.fluid.core.create_paddle_predictor.")
+      .def(nb::init<>())
+      .def_rw("model_dir", &Native::model_dir)
+      .def_rw("prog_file", &Native::prog_file)
+      .def_rw("param_file", &Native::param_file)
+      .def_rw("use_gpu", &Native::use_gpu)
+      .def_rw("device", &Native::device)
+      .def_rw("fraction_of_gpu_memory", &Native::fraction_of_gpu_memory)
+      .def_rw("specify_input_name", &Native::specify_input_name)
+      .def_rw("output_names", &Native::output_names)
+      .def("set_cpu_math_library_num_threads", &Native::SetCpuMathLibraryNumThreads, "threads"_a)
+      .def("cpu_math_library_num_threads", &Native::cpu_math_library_num_threads);
+
   using Builder = paddle::PaddlePassBuilder;
   nb::class_<Builder>(module, "PassBuilder")
       .def("set_passes", &Builder::SetPasses, "passes"_a)
@@ -90,11 +104,16 @@ void bind_helpers(nb::module_& module) {
 void bind_model(nb::class_<Config>& config) {
   config.def(nb::init<>())
       .def(nb::init<const Config&>(), "other"_a)
+      .def(
+          "__init__",
+          [](Config* self, const paddle::NativeConfig& native) { new (self) Config(modernize(native)); },
+          "other"_a)
       .def(nb::init<const Path&>(), "model"_a)
       .def(nb::init<const Path&, const Path&>(), "prog_file"_a, "params_file"_a)
       .def("__getstate__", &get_state)
       .def("__setstate__", &set_state, "state"_a)
       .def("summary", &Config::Summary)
+      .def("to_native_config", &Config::ToNativeConfig)
       .def(
           "set_model", [](Config& self, const Path& model) { self.SetModel(model); }, "model"_a)
       .def(
@@ -230,6 +249,9 @@ void bind_tensorrt(nb::class_<Config>& config) {
       .def("trt_allow_build_at_runtime", &Config::trt_allow_build_at_runtime)
       .def("exp_disable_tensorrt_ops", &Config::Exp_DisableTensorRtOPs, "ops"_a)
       .def("exp_disable_tensorrt_subgraph", &Config::Exp_DisableTensorRtSubgraph, "variables"_a)
+      .def("exp_specify_tensorrt_subgraph_precision", &Config::Exp_SpecifyTensorRTSubgraphPrecision,
+           "float16"_a, "int8"_a, "bfloat16"_a)
+      .def("exp_disable_tensorrt_dynamic_shape_ops", &Config::Exp_DisableTensorRTDynamicShapeOPs, "x"_a)
       .def("mark_trt_engine_outputs", &Config::MarkTrtEngineOutputs, "output_tensor_names"_a = NameList())
       .def("enable_tensorrt_memory_optim", &Config::EnableTensorRTMemoryOptim,
            "engine_memory_sharing"_a = true, "sharing_identifier"_a = 0)
@@ -251,6 +273,7 @@ void bind_config(nb::module_& module) {
   bind_helpers(module);
   nb::class_<Config> config(module, "Config", "Where a model is, and how to run it.", nb::dynamic_attr());
   config.attr("Precision") = module.attr("PrecisionType");
+  for (const nb::handle precision : config.attr("Precision")) config.attr(precision.attr("name")) = precision;
   bind_model(config);
   bind_tuning(config);
   bind_devices(config);

@@ -32,6 +32,22 @@ def numpy_dtype(dtype: DataType) -> np.dtype[Any]:
     return np.dtype("uint16" if dtype is DataType.BFLOAT16 else dtype.name.lower())
 
 
+def converted(values: Any, dtype: np.dtype[Any], subject: str) -> np.ndarray[Any, Any]:
+    """Return `values` as `dtype`. Floats may be rounded, but no other type may change a value."""
+    array = np.asarray(values)
+    if dtype.kind in "fc":
+        if np.can_cast(array.dtype, dtype, "same_kind"):
+            return array.astype(dtype, copy=False)
+    elif dtype == np.uint16 and array.dtype.kind == "f":
+        raise Error(f"{subject} holds floats, but the model takes bfloat16; give its bits as uint16")
+    elif array.dtype.kind in "biuf":
+        with np.errstate(invalid="ignore"):
+            result = array.astype(dtype, copy=False)
+        if np.array_equal(result, array):
+            return result
+    raise Error(f"{subject} holds {array.dtype} that does not fit {dtype}")
+
+
 def _ports(
     shapes: Mapping[str, Sequence[int]], names: Sequence[str], handle: Callable[[str], Tensor]
 ) -> tuple[Port, ...]:
@@ -83,7 +99,8 @@ class Model:
             if isinstance(value, LodArray):
                 values[position], lods[position] = value
             if values[position] is not None and not isinstance(values[position], np.ndarray):
-                values[position] = np.asarray(values[position], self.inputs[position].dtype)
+                name, dtype, _ = self.inputs[position]
+                values[position] = converted(values[position], dtype, f'the input "{name}"')
         try:
             predictor = self._idle.pop()
         except IndexError:
@@ -95,6 +112,8 @@ class Model:
             self._idle.append(predictor)
 
     def _in_order(self, inputs: Sequence[Any], named_inputs: Mapping[str, Any]) -> list[Any]:
+        if len(inputs) > len(self.input_names):
+            raise Error(f"{len(inputs)} inputs were given, but the model's are {list(self.input_names)}")
         values = [*inputs, *[None] * (len(self.input_names) - len(inputs))]
         for name, value in named_inputs.items():
             position = self._positions.get(name)

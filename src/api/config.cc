@@ -129,3 +129,13 @@ void AnalysisConfig::EnableXpu(int l3_size, bool /*l3_locked*/, bool /*conv_auto
 }
 
 }  // namespace paddle
+
+paddle::AnalysisConfig oarlock::modernize(const paddle::NativeConfig& native) {
+  paddle::AnalysisConfig config(native.prog_file, native.param_file);
+  config.SetModel(native.model_dir);
+  config.SetOutputNames(native.output_names);
+  config.SwitchSpecifyInputNames(native.specify_input_name);
+  config.SetCpuMathLibraryNumThreads(native.cpu_math_library_num_threads());
+  if (native.use_gpu) config.EnableUseGpu(config.memory_pool_init_size_mb(), native.device);
+  return config;
+}

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "oarlock_settings.h"
+#include "paddle_analysis_config.h"
 
 namespace oarlock {
 
@@ -24,5 +24,8 @@ std::string summarize(Settings settings);
 
 // "name=value" for each setting that was changed and has no effect.
 std::vector<std::string> ignored_settings(Settings settings);
+
+// The inverse of ToNativeConfig.
+paddle::AnalysisConfig modernize(const paddle::NativeConfig& native);
 
 }  // namespace oarlock

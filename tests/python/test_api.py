@@ -150,6 +150,16 @@ def test_profiling_names_the_settings_that_change_nothing(capfd):
     assert "change nothing here: memory_optim=true\n" in capfd.readouterr().err
 
 
+def test_tensorrts_experimental_switches_are_only_remembered():
+    config = oarlock.Config(DENSE)
+    config.exp_specify_tensorrt_subgraph_precision(["a"], ["b"], ["c"])
+    config.exp_disable_tensorrt_dynamic_shape_ops(True)
+    words = " ".join(copy.copy(config).summary().partition("Only remembered")[2].split())
+    assert "float16_groups [a] tensorrt_int8_groups [b] tensorrt_bfloat16_groups [c]" in words
+    assert "forbid_dynamic_ops true" in words
+    assert oarlock.Config.Half is oarlock.PrecisionType.Half
+
+
 def test_threads_may_share_clone_and_pool_predictors(predictor):
     pool = oarlock.PredictorPool(oarlock.Config(DENSE), 4)
 
@@ -173,6 +183,18 @@ def test_a_loaded_model_takes_names_positions_and_lists():
         model(x=X)
     with pytest.raises(oarlock.Error, match="both by position and by name"):
         model(Y, y=Y)
+    with pytest.raises(oarlock.Error, match="3 inputs were given"):
+        model(Y, X, [1])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("int64", 1.7), ("int64", np.nan), ("uint8", 300), ("bfloat16", 2.0), ("float32", 1j)]
+)
+def test_a_list_is_never_changed_to_fit_its_type(name, value):
+    model = oarlock.load(FIXTURES / "identity", outputs=[f"same_{name}"])
+    assert model(**{name: [[1]]}).tolist() == [[1]]
+    with pytest.raises(oarlock.Error, match=f'the input "{name}" holds'):
+        model(**{name: [[value]]})
 
 
 def test_a_loaded_model_computes_chosen_variables():

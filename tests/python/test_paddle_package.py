@@ -47,6 +47,22 @@ print(again.lod, again.data.float_data(), sums.as_ndarray().tolist())
     )
 
 
+def test_runs_a_native_config():
+    source = """
+import sys, numpy as np
+from paddle.fluid.core import AnalysisConfig, NativeConfig, PaddleTensor, create_paddle_predictor
+
+by_hand = NativeConfig()
+by_hand.model_dir, by_hand.specify_input_name = sys.argv[1], True
+config = AnalysisConfig(sys.argv[1] + "/model.pdmodel", sys.argv[1] + "/model.pdiparams")
+config.switch_specify_input_names()
+inputs = [PaddleTensor(np.ones((1, 3), "f"), "x"), PaddleTensor(np.zeros((1, 2), "f"), "y")]
+for native in (by_hand, config.to_native_config()):
+    print(create_paddle_predictor(native).run(inputs)[0].data.float_data())
+"""
+    assert run_program(source, DENSE).stdout == "[3.0, 2.0]\n" * 2
+
+
 @pytest.mark.parametrize(
     ("source", "name"),
     [

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock import Error, LodArray, Port
+from oarlock._model import converted
 from oarlock.ray._worker import load
 
 Column = NDArray[Any]
@@ -77,13 +78,7 @@ class Predict:
         if len(port.shape) == array.ndim + 1 and port.shape[-1] == 1:
             array = array[..., np.newaxis]  # Paddle declares a number a row as [-1, 1].
         # Tables hold int64 and float64, whatever was meant.
-        if np.can_cast(array.dtype, port.dtype, "same_kind") or array.dtype.kind + port.dtype.kind == "iu":
-            converted = array.astype(port.dtype, copy=False)
-            if port.dtype.kind in "fc" or np.array_equal(converted, array):
-                return LodArray(converted, lod)
-        raise Error(
-            f'the column "{self._columns[port.name]}" holds {array.dtype} that does not fit {port.dtype}'
-        )
+        return LodArray(converted(array, port.dtype, f'the column "{self._columns[port.name]}"'), lod)
 
 
 def _split(name: str, output: LodArray, rows: int) -> Sequence[Any]:

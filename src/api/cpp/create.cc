@@ -2,6 +2,7 @@
 #include "api/cpp/boundary.h"
 #include "api/cpp/predictor.h"
 #include "api/log.h"
+#include "api/settings.h"
 #include "paddle_inference_api.h"
 
 namespace oarlock {
@@ -18,16 +19,6 @@ PredictorPtr open_predictor(const paddle::AnalysisConfig& config, Matching match
     const Settings& settings = config.settings();
     return std::make_unique<ValuePredictor>(std::make_shared<Session>(settings), settings, matching);
   });
-}
-
-paddle::AnalysisConfig modernize(const paddle::NativeConfig& native) {
-  paddle::AnalysisConfig config(native.prog_file, native.param_file);
-  config.SetModel(native.model_dir);
-  config.SetOutputNames(native.output_names);
-  config.SwitchSpecifyInputNames(native.specify_input_name);
-  config.SetCpuMathLibraryNumThreads(native.cpu_math_library_num_threads());
-  if (native.use_gpu) config.EnableUseGpu(config.memory_pool_init_size_mb(), native.device);
-  return config;
 }
 
 // The factories of 2018 answer a config without a model with null.

@@ -12,9 +12,11 @@ import numpy as np
 import oarlock
 from oarlock import Config as AnalysisConfig
 from oarlock import DataType as PaddleDType
+from oarlock._core import NativeConfig
 
 __all__ = [
     "AnalysisConfig",
+    "NativeConfig",
     "PaddleBuf",
     "PaddleDType",
     "PaddlePredictor",
@@ -117,5 +119,6 @@ class PaddlePredictor:
         return [inputs[given.index(name)] for name in declared]
 
 
-def create_paddle_predictor(config: AnalysisConfig) -> PaddlePredictor:
+def create_paddle_predictor(config: AnalysisConfig | NativeConfig) -> PaddlePredictor:
+    config = AnalysisConfig(config)
     return PaddlePredictor(oarlock.create_predictor(config), config.specify_input_name())
