@@ -49,14 +49,32 @@ def read_characters(folder: Path, dictionary: Path | None) -> list[str]:
     """Return the text of each of the recogniser's classes. The first is the blank."""
     settings = folder / "inference.yml"
     if dictionary is not None:
-        characters = dictionary.read_text(encoding="utf-8").removesuffix("\n").split("\n")
-    elif settings.exists():
+        characters = dictionary.read_text(encoding="utf-8-sig").rstrip("\n").split("\n")
+    else:
         import yaml
 
-        characters = yaml.safe_load(settings.read_text(encoding="utf-8"))["PostProcess"]["character_dict"]
-    else:
-        raise OSError(f"{folder} has no inference.yml to list its characters; give --dictionary FILE")
-    return ["", *map(str, characters), " "]
+        try:
+            # The base loader leaves every value as text.
+            characters = yaml.load(settings.read_bytes(), yaml.BaseLoader)["PostProcess"]["character_dict"]
+        except (FileNotFoundError, KeyError, TypeError):
+            raise OSError(f"no inference.yml in {folder} lists characters; give --dictionary FILE") from None
+        except yaml.YAMLError as error:
+            raise ValueError(f"{settings}: {error}") from None
+    return ["", *characters, " "]
+
+
+def read_picture(path: Path) -> Array:
+    """Return the picture in BGR, with any transparent parts on white."""
+    content = np.frombuffer(path.read_bytes(), np.uint8)
+    picture = cv2.imdecode(content, cv2.IMREAD_COLOR) if content.size else None
+    if picture is None:
+        raise OSError(f"{path} cannot be read as a picture")
+    layers = cv2.imdecode(content, cv2.IMREAD_UNCHANGED)
+    if layers is None or layers.shape != (*picture.shape[:2], 4) or layers.dtype.kind != "u":
+        return picture
+    opacity = layers[..., 3:] / np.iinfo(layers.dtype.name).max
+    on_white: Array = np.rint(255 - opacity * (255 - picture)).astype(np.uint8)
+    return on_white
 
 
 def as_batch(picture: Array) -> Array:
@@ -157,9 +175,9 @@ def annotate(picture: Array, lines: list[Line]) -> Array:
 
 
 def run(options: argparse.Namespace) -> None:
-    picture = cv2.imread(str(options.picture)) if options.picture.is_file() else None
-    if picture is None:
-        raise OSError(f"{options.picture} cannot be read as a picture")
+    picture = read_picture(options.picture)
+    if options.output.exists() and options.output.samefile(options.picture):
+        raise OSError(f"the boxes would be drawn over {options.picture}; give --output another file")
     detector = oarlock.load(find_model(options.det))
     recogniser_folder = find_model(options.rec)
     recogniser = oarlock.load(recogniser_folder)
@@ -168,8 +186,7 @@ def run(options: argparse.Namespace) -> None:
     lines = read_lines(picture, detector, recogniser, characters)
     for line in lines:
         print(line.text)
-    if not cv2.imwrite(str(options.output), annotate(picture, lines)):
-        raise OSError(f"{options.output} cannot be written")
+    options.output.write_bytes(cv2.imencode(options.output.suffix, annotate(picture, lines))[1].tobytes())
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

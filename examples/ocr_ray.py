@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 import ocr
 import pyarrow as pa
 import ray
@@ -41,18 +40,12 @@ class Reader:
     def row(self, path: bytes) -> dict[str, Any]:
         name = path.decode(errors="backslashreplace")
         try:
-            lines = ocr.read_lines(self.picture(path), self.detector, self.recogniser, self.characters)
+            picture = ocr.read_picture(self.folder / os.fsdecode(path))
+            lines = ocr.read_lines(picture, self.detector, self.recogniser, self.characters)
         except (OSError, oarlock.Error, cv2.error, MemoryError) as error:
             return {"path": name, "error": str(error).encode(errors="backslashreplace").decode()}
         found = [{"text": line.text, "score": line.score, "box": line.box.tolist()} for line in lines]
         return {"path": name, "text": "\n".join(line.text for line in lines), "lines": found}
-
-    def picture(self, path: bytes) -> ocr.Array:
-        content = (self.folder / os.fsdecode(path)).read_bytes()
-        picture = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None
-        if picture is None:
-            raise OSError("the file cannot be read as a picture")
-        return picture
 
 
 def find_pictures(folder: Path) -> list[bytes]:
