@@ -1,6 +1,7 @@
 """What the tests of the interfaces share. They use build/, or the folder that OARLOCK_BUILD names."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -26,6 +27,12 @@ def run(*command, status=0, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def code_blocks(page, language):
+    blocks = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    return blocks
 
 
 def with_python_path(*folders):

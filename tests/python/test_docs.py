@@ -2,16 +2,12 @@
 
 import os
 import re
+import shlex
 import sys
 
+import numpy as np
 import pytest
-from api_support import BUILD, ROOT, run, with_python_path
-
-
-def code_blocks(page, language):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-    assert blocks
-    return blocks
+from api_support import BUILD, ROOT, code_blocks, run, with_python_path
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/custom-operators.md"])
@@ -27,6 +23,22 @@ def test_cpp_examples_compile_and_run(tmp_path):
     flags = ["-std=c++11", f"-I{ROOT}/include", f"-L{BUILD}", "-lpaddle_inference", f"-Wl,-rpath,{BUILD}"]
     run(os.environ.get("CXX", "c++"), "-xc++", "-", *flags, "-o", tmp_path / "examples", input=source)
     assert run(tmp_path / "examples", cwd=ROOT).stderr == ""
+
+
+def test_the_first_session_of_the_command_is_as_shown(tmp_path):
+    line, _, shown = code_blocks("docs/cli.md", "console")[0].partition("\n")
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    np.save(tmp_path / "rows.npy", np.arange(1, 6, dtype=np.float32).reshape(5, 1))
+    assert run(BUILD / "oarlock", *shlex.split(line)[2:], cwd=tmp_path).stdout == shown
+
+
+@pytest.mark.parametrize("page", ["docs/cli.md", "docs/quantization.md"])
+def test_command_lines_lack_only_their_models(page, tmp_path):
+    lines = re.findall(r"^(?:\$ )?oarlock (.*)", (ROOT / page).read_text(), re.MULTILINE)
+    assert lines
+    for line in lines:
+        done = run(BUILD / "oarlock", *shlex.split(line), status=1, cwd=tmp_path)
+        assert "cannot find the model" in done.stderr
 
 
 def test_links_lead_somewhere():

@@ -20,13 +20,27 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
-def test_the_word2vec_example_builds_with_find_package(prefix, tmp_path):
+def check_the_word2vec_example(prefix, tmp_path):
     example = ROOT / "examples" / "word2vec"
     run("cmake", "-S", example, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
     sentences = run(tmp_path / "word2vec", example / "model").stdout.splitlines()[-4:]
     assert {sentence.strip() for sentence in sentences} < set((example / "text.txt").read_text().splitlines())
     assert "vocabulary" in run(tmp_path / "word2vec", example / "model", *"abcd", status=1).stderr
+
+
+def test_the_word2vec_example_builds_with_find_package(prefix, tmp_path):
+    check_the_word2vec_example(prefix, tmp_path)
+
+
+@pytest.mark.skipif(not all(map(shutil.which, ["dpkg-shlibdeps", "file"])), reason="needs dpkg-dev and file")
+def test_the_deb_serves_the_example_and_needs_only_the_runtimes(tmp_path):
+    run("cpack", "-G", "DEB", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
+    (package,) = tmp_path.glob("*.deb")
+    needed = run("dpkg-deb", "--field", package, "Depends").stdout.split(", ")
+    assert {entry.split()[0] for entry in needed} == {"libc6", "libgcc-s1", "libstdc++6"}
+    run("dpkg-deb", "--extract", package, tmp_path / "root")
+    check_the_word2vec_example(tmp_path / "root/opt/oarlock", tmp_path / "example")
 
 
 @pytest.mark.skipif(not shutil.which("pkg-config"), reason="needs pkg-config")

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from api_support import DENSE, FIXTURES, RECORDED, ROOT, run, with_python_path
+from api_support import DENSE, FIXTURES, RECORDED, ROOT, code_blocks, run, with_python_path
+from cli_support import CLASSIFIER
 from corpus_support import CORPUS, needs_corpus, read_cases
 
 pytest.importorskip("tritonclient")
@@ -20,6 +21,7 @@ from serve_support import BEST, SUM, listening_hosts, serving, wait_until
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
+import oarlock
 from oarlock.serve.__main__ import name_and_path
 
 PROTOCOLS = ["rest", "json", "grpc"]
@@ -318,6 +320,16 @@ def test_a_body_that_stalls_loses_its_place():
         connection.sendall(f"POST {INFER} HTTP/1.1\r\nHost: a\r\nContent-Length: 10\r\n\r\n{{".encode())
         assert connection.recv(100).startswith(b"HTTP/1.1 408")
         assert server.metric("oarlock_requests_in_flight") == 0
+
+
+def test_the_manuals_client_runs_and_its_ray_examples_compile():
+    client, *others = code_blocks("docs/serving.md", "python")
+    compile("".join(others), "serving.md", "exec")
+    names = {"pixels": np.ones((1, 3, 8, 8), np.float32)}
+    with serving(f"rec={CLASSIFIER}") as server:
+        exec(client.replace("127.0.0.1:8080", server.rest), names)
+    model = oarlock.load(CLASSIFIER, threads=1)
+    np.testing.assert_array_equal(names["result"].as_numpy(model.output_names[0]), model(names["pixels"])[0])
 
 
 def test_models_are_named_after_their_files_or_folders(tmp_path):
