@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "operators/arguments.h"
+#include "operators/offsets.h"
 
 namespace oarlock {
 namespace {
@@ -20,11 +21,6 @@ template <class T>
 T only(const std::vector<T>& values, std::string_view name) {
   require(values.size() == 1, "{} must be one value, but it holds {}", name, values.size());
   return values.front();
-}
-
-void check_offsets(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  check_lod({inputs[0].to_vector<int64_t>()}, {inputs[1].item<int64_t>()});
-  outputs[0].assign(inputs[0]);
 }
 
 }  // namespace
@@ -101,14 +97,7 @@ Values Op::inputs(std::string_view name) const {
 
 Values Op::lod(std::string_view name) const { return operand(name).lod.value_or(Values()); }
 
-Value Op::offsets(std::string_view name) const {
-  const Values levels = lod(name);
-  require(!levels.empty(), "the input {} has no LoD; set its sequence offsets, as in [[0,5,12]]", name);
-  const Value& last = levels.back();
-  require(last.size() >= 1, "the last LoD level of the input {} is empty", name);
-  return host("check_offsets", {last, oarlock::scalar(input(name).dim(0), DType::kInt64)}, last.type(),
-              check_offsets);
-}
+Value Op::offsets(std::string_view name) const { return offsets_of(operand(name), name); }
 
 Dims Op::dims(std::string_view name) const {
   if (!has_input(name))

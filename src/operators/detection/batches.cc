@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "operators/offsets.h"
+
 namespace oarlock {
 namespace {
 
@@ -15,13 +17,6 @@ void add_up_counts(std::span<const Tensor> inputs, std::span<const Tensor> outpu
   const auto rows = inputs[1].item<int64_t>();
   require(offsets[counts.size()] == rows,
           "the pictures' counts of boxes add up to {}, but there are {} boxes", offsets[counts.size()], rows);
-}
-
-void number_rows(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  const std::span<const int64_t> offsets = inputs[0].elements<int64_t>();
-  auto* owners = outputs[0].data<int64_t>();
-  for (int64_t i = 0; i + 1 < std::ssize(offsets); ++i)
-    std::fill(owners + offsets[i], owners + offsets[i + 1], i);
 }
 
 }  // namespace
@@ -47,7 +42,7 @@ Value picture_of_each_row(const Op& op, std::string_view name, Dim pictures) {
   const Value offsets = picture_offsets(op, name);
   require(offsets.size() - 1 <= pictures, "the input {} is divided among {} pictures, but the batch has {}",
           name, offsets.size() - 1, pictures);
-  return host("picture_of_each_row", {offsets}, TensorType{DType::kInt64, {rows}}, number_rows);
+  return owners_of_rows(offsets, rows);
 }
 
 LodTensor BatchRows::tensor(DType dtype, bool with_offsets) const {

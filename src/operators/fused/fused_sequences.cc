@@ -36,9 +36,7 @@ Value fusion_seqconv_eltadd_relu(const Op& op) { return relu(add_bias(op, convol
 Value fusion_seqexpand_concat_fc(const Op& op) {
   const Values inputs = op.inputs("x");
   require(inputs.size() >= 2, "there must be at least two inputs, not {}", inputs.size());
-  const Values lod = op.operands("x")[0].lod.value_or(Values());
-  require(!lod.empty(), "the first input has no LoD");
-  const Value offsets = checked_offsets(lod.back(), inputs[0].dim(0));
+  const Value offsets = offsets_of(op.operands("x")[0], "x");
   const Value shared = concat({inputs.begin() + 1, inputs.end()}, 1);
   require(shared.dim(0) == sequence_count(offsets), "{} does not have a row for each of {} sequences", shared,
           sequence_count(offsets));

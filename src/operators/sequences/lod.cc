@@ -3,13 +3,6 @@
 namespace oarlock {
 namespace {
 
-constexpr std::string_view kNoLod = "the input {} has no LoD; set its sequence offsets, as in [[0,5,12]]";
-
-void check_offsets(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  check_lod({inputs[0].to_vector<int64_t>()}, {inputs[1].item<int64_t>()});
-  outputs[0].assign(inputs[0]);
-}
-
 void find_spans(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
   const int64_t* offsets = inputs[0].data<int64_t>();
   int64_t* starts = outputs[0].data<int64_t>();
@@ -31,26 +24,12 @@ void find_padded_spans(std::span<const Tensor> inputs, std::span<const Tensor> o
   }
 }
 
-void find_owners(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  const std::span<const int64_t> offsets = inputs[0].elements<int64_t>();
-  int64_t* owners = outputs[0].data<int64_t>();
-  for (int64_t i = 0; i + 1 < std::ssize(offsets); ++i) {
-    std::fill(owners + offsets[i], owners + offsets[i + 1], i);
-  }
-}
-
 }  // namespace
-
-Value checked_offsets(const Value& level, Dim rows) {
-  require(level.size() >= 1, "a LoD level is empty; it needs at least the offset 0");
-  return host("check_offsets", {level, scalar(rows, DType::kInt64)}, level.type(), check_offsets);
-}
 
 Values offsets_of_each(const Op& op, std::string_view name) {
   Values all;
   for (const Operand& each : op.operands(name)) {
-    require(each.value && each.lod && !each.lod->empty(), kNoLod, name);
-    all.push_back(checked_offsets(each.lod->back(), each.value.dim(0)));
+    all.push_back(offsets_of(each, name));
     require(all.back().size() == all.front().size(), "the inputs hold {} and {} sequences",
             sequence_count(all.front()), sequence_count(all.back()));
   }
@@ -74,10 +53,6 @@ Spans padded_or_lod_spans(const Op& op, std::string_view name, std::string_view 
   const Values spans =
       host("padded_spans", {counts, scalar(x.dim(1), DType::kInt64)}, {list, list}, find_padded_spans);
   return {spans[0], spans[1]};
-}
-
-Value owners_of_rows(const Value& offsets, Dim rows) {
-  return host("owners_of_rows", {offsets}, TensorType{DType::kInt64, {rows}}, find_owners);
 }
 
 Value context_windows(const Value& x, const Value& offsets, int64_t start, int64_t length,
@@ -117,7 +92,7 @@ Value context_windows(const Value& x, const Value& offsets, int64_t start, int64
 
 LodTensor sequences_of(const Op& op, std::string_view name) {
   LodTensor tensor = op.lod_tensor(name);
-  require(!tensor.lod.empty(), kNoLod, name);
+  require_lod(op.operand(name), name);
   check_lod(tensor.lod, tensor.tensor.shape());
   return tensor;
 }

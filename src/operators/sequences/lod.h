@@ -1,14 +1,11 @@
 // Sequences that share one tensor: what operators work out from their offsets.
 #pragma once
 
-#include "operators/op.h"
+#include "operators/offsets.h"
 
 namespace oarlock {
 
-// ---- In a graph. An argument `offsets` has been checked against its tensor, by Op::offsets or the next two.
-
-// One int64 level of a LoD. The run checks that it fits that many rows.
-Value checked_offsets(const Value& level, Dim rows);
+// ---- In a graph. An argument `offsets` has been checked against its tensor, as Op::offsets does.
 
 // As Op::offsets, for a list of inputs that hold equally many sequences.
 Values offsets_of_each(const Op& op, std::string_view name);
@@ -19,9 +16,6 @@ struct Spans {
   Value starts, lengths;
 };
 Spans spans_of(const Value& offsets);
-
-// The sequence that holds each row.
-Value owners_of_rows(const Value& offsets, Dim rows);
 
 // For each row of x, `length` rows of its sequence, beginning `start` rows after it: [rows, length, ...].
 // `padding` stands for the rows outside the sequence: either one row for all, or the max(-start, 0) rows
