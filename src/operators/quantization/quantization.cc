@@ -1,6 +1,7 @@
 // Simulated quantisation, computed in floats. A scale is the largest magnitude that the integers cover, and
 // `top` is the integer that stands for it: 127 for 8 bits.
 #include <cmath>
+#include <numbers>
 
 #include "operators/sequences/layers.h"
 #include "operators/table.h"
@@ -29,12 +30,22 @@ Value aligned(const Value& scales, const Value& x, int64_t axis) {
   return place_at(flatten(scales), axis, x.rank());
 }
 
+// The nearest float8, where `top` is the largest e4m3 or e5m2, and otherwise the nearest integer.
+Value nearest_code(const Value& x, double top) {
+  const bool e4m3 = top == 448;
+  if (!e4m3 && top != 57344) return map(ScalarOp::kRoundEven, {x});
+  // Beside a power of two the logarithm may err, but both spacings round to that power.
+  const Value exponent = clamp(floor(log(abs(x)) * std::numbers::log2e), e4m3 ? -6 : -14, 16);
+  const Value spacing = pow(scalar(2, x.dtype()), exponent - (e4m3 ? 3 : 2));
+  return clamp(map(ScalarOp::kRoundEven, {x / spacing}) * spacing, -top, top);
+}
+
 Value quantize(const Op& op, const Value& x, const Value& scale, Rounding usual) {
   const double top = top_of(op);
   // Paddle's guard against a scale of zero.
   const Value factor = top * (1 / where(scale <= 1e-30, scale + 1e-6, scale));
   const int64_t rounding = op.integer("round_type", usual);
-  if (rounding == kHalfToEven) return clamp(map(ScalarOp::kRoundEven, {x * factor}), -top - 1, top);
+  if (rounding == kHalfToEven) return clamp(nearest_code(x * factor, top), -top - 1, top);
   if (rounding != kHalfAway) unsupported("round_type={} is neither 0 nor 1", rounding);
   return map(ScalarOp::kRoundAway, {clamp(x, -scale, scale) * factor});
 }
@@ -43,6 +54,7 @@ Value dequantize(const Value& x, const Value& scale, double top) {
   return cast(x, scale.dtype()) * (scale / top);
 }
 
+// Paddle reads neither the zero point nor qmin.
 Value quantize_linear(const Op& op) {
   Value x = op.input("x");
   if (op.flag("only_observer")) return x;
