@@ -57,7 +57,7 @@ Value spread_from(const Value& y, const Value& x, int64_t first) {
 }
 
 Value eltwise(const Op& op) {
-  const Values inputs = op.inputs("x");
+  const Values inputs = operands(op);
   const std::string type = op.text("type");
   const std::vector<double> factors = type == "Add" ? op.numbers("coeff", {}) : std::vector<double>();
   require(factors.empty() || factors.size() >= inputs.size(), "coeff has {} values for {} inputs",
@@ -88,7 +88,7 @@ Value axpy(const Op& op) {
 
 // A second input takes the place of the gain.
 Value scale(const Op& op) {
-  const Values inputs = op.inputs("x");
+  const Values inputs = operands(op);
   const Value& x = inputs[0];
   const auto weight = [&](std::string_view name) {
     const Value values = weight_vector(op, name);

@@ -23,7 +23,7 @@ bool has_caffe_order(const Op& op) {
 
 // Gives [1, 2, 4 * boxes]: the boxes, then their variances.
 Value prior_box(const Op& op) {
-  const Values inputs = op.inputs("x");
+  const Values inputs = operands(op);
   const Dim height = op.dim("img_h", 0), width = op.dim("img_w", 0);
   const Value image =
       height == 0 || width == 0 ? operands(op, 2)[1] : zeros({1, 1, height, width}, DType::kFloat32);

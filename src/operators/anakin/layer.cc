@@ -27,6 +27,11 @@ class CallScope : public Scope {
 
 Value with_rank(const Value& x, int rank) { return x.rank() < rank ? place_at(x, 0, rank) : x; }
 
+Values operands(const Op& op) {
+  require(op.has_input("x"), "it has no input");
+  return op.inputs("x");
+}
+
 Values operands(const Op& op, size_t count) {
   Values all = op.inputs("x");
   require(all.size() == count, "it needs {} inputs, but it has {}", count, all.size());

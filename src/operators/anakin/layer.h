@@ -12,7 +12,8 @@ inline constexpr std::string_view kSignature = "x weight_1 weight_2 weight_3 -> 
 // it.
 Value with_rank(const Value& x, int rank = 4);
 
-// The operands, of which there must be `count`.
+// The operands, of which there must be at least one, or exactly `count`.
+Values operands(const Op& op);
 Values operands(const Op& op, size_t count);
 
 // A weight as a vector. Stored shapes are padded with ones on either side, so only the count can be trusted.

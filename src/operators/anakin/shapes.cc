@@ -8,7 +8,7 @@ namespace anakin {
 namespace {
 
 Value concatenate(const Op& op) {
-  Values parts = op.inputs("x");
+  Values parts = operands(op);
   const int64_t axis = op.integer("axis", 1);
   const int rank = std::ranges::max(parts, {}, &Value::rank).rank();
   // Anakin 0.1 joins priors on axis 3, since they were [1, 1, 2, n] there.

@@ -3,6 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "base/blocks.h"
+#include "base/run_guard.h"
 #include "operators/detection/batches.h"
 #include "operators/detection/eager.h"
 #include "operators/detection/suppression.h"
@@ -73,6 +75,7 @@ struct ScoredBatch {
                           first});
     };
     if (shares_boxes) {
+      require_room(boxes.dim(0), 2 * sizeof(ScoredBoxes));  // Without boxes, nothing else bounds the batch.
       for (int64_t n = 0; n < boxes.dim(0); ++n) add_picture(n * boxes.dim(1), boxes.dim(1));
       return;
     }
@@ -155,6 +158,7 @@ Results matrix_nms(const Op& op) {
     Candidates kept;
     std::vector<float> largest(candidates.size());
     for (size_t i = 0; i < candidates.size(); ++i) {
+      RunGuard::checkpoint();
       float decay = 1;
       for (size_t j = 0; j < i; ++j) {
         const float shared = outlines.overlap(candidates[i].index, candidates[j].index);
@@ -212,9 +216,14 @@ Results locality_aware_nms(const Op& op) {
 
 // The positions of the survivors among boxes that are already in order.
 Tensor nms(const Op& op) {
-  const Tensor boxes = float_input(op, "x", "[M,4]");
+  const Tensor boxes = float_input(op, "x", "[M,4]").clone();
   Candidates all;
-  for (int64_t i = 0; i < boxes.dim(0); ++i) all.push_back({0, i});
+  for (int64_t i = 0; i < boxes.dim(0); ++i) {
+    // Here, unlike in the operators above, a box whose corners are swapped overlaps nothing.
+    float* box = boxes.data<float>() + i * 4;
+    for (const int axis : {0, 1}) box[axis + 2] = std::max(box[axis + 2], box[axis]);
+    all.push_back({0, i});
+  }
   const Suppression rule{.threshold = float_attribute(op, "threshold", 1),
                          .undefined_overlap_suppresses = false};
   std::vector<int64_t> positions;

@@ -1,6 +1,7 @@
 // Pooling each region of interest into a fixed grid of bins.
 #include <limits>
 
+#include "base/run_guard.h"
 #include "operators/detection/batches.h"
 #include "operators/detection/sampler.h"
 #include "operators/layers/pictures.h"
@@ -53,6 +54,7 @@ int64_t cell_within(T position, int64_t extent) {
 template <class Weigh>
 HostFunction weighted_bins(Weigh weigh) {
   return on_floats([weigh]<class T>(T, Tensors inputs, Tensors outputs) {
+    if (inputs[0].size() == 0) return;  // Its other extents may be too large to list.
     const Sampler<T> sampler(inputs[0]);
     const int64_t channels = outputs[0].dim(3);
     const int64_t channel_step = sampler.channels() > channels ? channels : 0;
@@ -60,6 +62,7 @@ HostFunction weighted_bins(Weigh weigh) {
     std::vector<Taps<T>> columns(outputs[0].dim(2), sampler.columns());
     const auto weigh_axis = [&](T low, T high, std::vector<Taps<T>>& bins) {
       for (size_t i = 0; i < bins.size(); ++i) {
+        RunGuard::checkpoint();
         bins[i].clear();
         weigh(Bin<T>{low, high, static_cast<T>(i), static_cast<T>(bins.size())}, bins[i]);
       }
@@ -183,6 +186,7 @@ void find_bin_maxima(Tensors inputs, Tensors outputs, double scale) {
   const int64_t bin_columns = outputs[0].dim(2);
   std::ranges::fill(outputs[1].elements<int64_t>(), -1);
   for (int64_t bin = 0; bin * channels < outputs[0].size(); ++bin) {
+    RunGuard::checkpoint();
     const int64_t region = bin / (bin_rows * bin_columns);
     const T* box = inputs[1].data<T>() + region * 4;
     const T* picture = inputs[0].data<T>() + inputs[2].data<int64_t>()[region] * height * width * channels;
@@ -249,6 +253,7 @@ struct DeformableBins {
     Taps<T> rows = sampler.rows();
     Taps<T> columns = sampler.columns();
     for (int64_t target = 0; target < outputs[0].size(); target += run) {
+      RunGuard::checkpoint();
       const int64_t channel = target % channels;
       const int64_t column = target / channels % bin_columns;
       const int64_t row = target / channels / bin_columns % bin_rows;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/run_guard.h"
+
 namespace oarlock {
 
 void keep_best(Candidates& candidates, int64_t limit) {
@@ -41,6 +43,7 @@ Candidates suppress(const Outlines& outlines, const Candidates& candidates, Supp
   if (rule.threshold < 0 && rule.limit != 0) rule.limit = 1;
   for (const Candidate& candidate : candidates) {
     if (std::ssize(kept) == rule.limit) break;
+    RunGuard::checkpoint();
     const Polygon outline = outlines[candidate.index];
     const Box box = outlines.width == 4 ? box_at(outline.data()) : bounds(outline);
     if (is_suppressed(candidate.index, box)) continue;

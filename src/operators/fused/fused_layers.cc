@@ -17,6 +17,8 @@ Value plus_residual(const Op& op, const Value& x) {
 }
 
 Value fc(const Op& op) {
+  if (op.flag("fuse_residual_connection"))
+    unsupported("a sum is fused into it; use the model as it was before Paddle optimised it");
   Value weight = op.input("w");
   if (op.flag("padding_weights")) {
     constexpr int64_t kPadding = 4;
@@ -94,7 +96,7 @@ Value fusion_transpose_flatten_concat(const Op& op) {
 
 Value fused_conv(const Op& op) {
   const Value y = convolution(op);
-  return fused_epilogue(op, op.flag("fuse_residual_connection") ? plus_residual(op, y) : y);
+  return fused_epilogue(op, op.flag("fuse_residual_connection") ? y + op.input("residual_data") : y);
 }
 
 Value fused_transposed_conv(const Op& op) { return fused_epilogue(op, transposed_convolution(op)); }

@@ -3,6 +3,7 @@
 // A step's LoD has two levels: the prefixes of each source, then the candidates that extend each prefix.
 #include <cmath>
 
+#include "base/run_guard.h"
 #include "operators/sequences/lod.h"
 #include "operators/table.h"
 
@@ -22,6 +23,7 @@ class Beam {
   void offer(const Candidate& candidate) {
     const bool full = std::ssize(best_) == size_;
     if (full && is_better(best_.back(), candidate)) return;
+    RunGuard::checkpoint();
     if (full) best_.pop_back();
     auto place = best_.end();
     while (place != best_.begin() && is_better(candidate, place[-1])) --place;

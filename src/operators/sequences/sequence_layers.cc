@@ -1,6 +1,7 @@
 // Pooling, softmax and convolution along sequences.
 #include <cmath>
 
+#include "operators/layers/on_floats.h"
 #include "operators/sequences/layers.h"
 #include "operators/sequences/lod.h"
 #include "operators/sequences/loops.h"
@@ -123,24 +124,21 @@ Pooling pooling_of(const Op& op) {
 }
 
 Value pool_sequences(const Value& x, const Value& offsets, Pooling pooling, double filler) {
-  const auto pool_each = [=](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  const auto pool_each = [=]<class T>(T, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     const int64_t* bounds = inputs[1].data<int64_t>();
     const AxisSplit pooled = split_at_axis(outputs[0].shape(), 0);
-    visit_real(inputs[0].dtype(), [&]<class T>(T) {
-      for (int64_t i = 0; i < pooled.extent; ++i) {
-        const std::span<T> result(outputs[0].data<T>() + i * pooled.inner, pooled.inner);
-        if (bounds[i] == bounds[i + 1]) {
-          std::ranges::fill(result, static_cast<T>(filler));
-        } else {
-          pool_rows(inputs[0].data<T>() + bounds[i] * pooled.inner, bounds[i + 1] - bounds[i], pooling,
-                    result);
-        }
+    for (int64_t i = 0; i < pooled.extent; ++i) {
+      const std::span<T> result(outputs[0].data<T>() + i * pooled.inner, pooled.inner);
+      if (bounds[i] == bounds[i + 1]) {
+        std::ranges::fill(result, static_cast<T>(filler));
+      } else {
+        pool_rows(inputs[0].data<T>() + bounds[i] * pooled.inner, bounds[i + 1] - bounds[i], pooling, result);
       }
-    });
+    }
   };
   TensorType type = real(x).type();
   type.shape[0] = sequence_count(offsets);
-  return host("sequence_pool", {x, offsets}, type, pool_each);
+  return host("sequence_pool", {x, offsets}, type, on_floats(pool_each));
 }
 
 Value convolve_sequences(const Op& op) {

@@ -1,6 +1,7 @@
 // Operators that regroup, repeat, cut and pad sequences.
 #include <numeric>
 
+#include "base/blocks.h"
 #include "operators/sequences/lod.h"
 #include "operators/table.h"
 
@@ -54,6 +55,9 @@ Operand sequence_expand(const Op& op) {
           item_count(x, 0), level, repeats.size() - 1);
   check_lod({repeats},
             {level == last ? op.input("y").dim(0).pin() : sequence_count(levels[level + 1]).pin()});
+  // Each copy takes memory even if it is empty, and y's rows may be empty too.
+  constexpr int64_t kBytesAroundCopy = 64;
+  require_room(repeats.back(), kBytesAroundCopy);
   Splicer result(x.tensor, x.lod.size());
   for (int64_t i = 0; i + 1 < std::ssize(repeats); ++i) {
     for (int64_t copy = repeats[i]; copy < repeats[i + 1]; ++copy) result.append(x, 0, i, i + 1);

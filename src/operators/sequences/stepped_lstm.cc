@@ -1,6 +1,7 @@
 // The LSTMs whose steps do more than the core's recurrence: with a projection, and with attention.
 #include <cmath>
 
+#include "base/run_guard.h"
 #include "operators/sequences/layers.h"
 #include "operators/sequences/lod.h"
 #include "operators/sequences/loops.h"
@@ -54,6 +55,7 @@ struct ProjectedLstm {
     std::vector<T> gates(4 * width);
     std::vector<T> unprojected(width);
     for (int64_t step = 0; step < end - first; ++step) {
+      RunGuard::checkpoint();
       const int64_t row = cell.reverse ? end - 1 - step : first + step;
       const std::span<T> hidden = row_of<T>(outputs[0], row);
       const std::span<T> state = row_of<T>(outputs[1], row);
@@ -119,6 +121,7 @@ struct AttentionLstm {
     std::span<const T> old_cell = row_of<T>(inputs[kFirstCell], sequence);
     std::vector<T> weights(end - first);
     for (int64_t row = first; row < end; ++row) {
+      RunGuard::checkpoint();
       attend<T>(inputs, first, old_cell, weights);
       std::vector<T> average(inputs[kRows].dim(1));
       add_product<T>(weights, row_of<T>(inputs[kRows], first).data(), average);

@@ -1,6 +1,7 @@
 // Decoding the best tags of sequences, and scoring them against references.
 #include <numeric>
 
+#include "base/run_guard.h"
 #include "operators/sequences/lod.h"
 #include "operators/sequences/loops.h"
 #include "operators/table.h"
@@ -180,6 +181,7 @@ int64_t levenshtein(std::span<const int64_t> a, std::span<const int64_t> b) {
   Shape costs(b.size() + 1);
   std::iota(costs.begin(), costs.end(), 0);
   for (const int64_t token : a) {
+    RunGuard::checkpoint();
     int64_t diagonal = costs[0]++;
     for (size_t j = 0; j < b.size(); ++j) {
       const int64_t replaced = diagonal + (token == b[j] ? 0 : 1);
