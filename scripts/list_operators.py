@@ -36,6 +36,11 @@ In these corners Paddle's CPU kernel contradicts the operator's definition. Oarl
 | `split` | The file holds a negative axis, which the Python API never writes | Cuts the flattened tensor |
 | `take_along_axis`, `put_along_axis` | The index is the shorter on another axis | Mixes up the rows |
 | `pool2d`, `pool3d` | `adaptive` with the type `max` | Ignores `adaptive` but for the shape |
+| `relu`, `argmax`, `argmin` | The input holds NaN | Gives 0 for it, or passes over it |
+| `searchsorted` | A value is infinite | Gives the sequence's length |
+| `set_value` | A single index is a tensor that holds -1 | Writes nothing |
+| `trace` | In 2.6, `axis1` is after `axis2` | Exchanges them |
+| `strided_slice`, `set_value` | In 2.6, a bound lies outside the axis | May select more than Python |
 | `fusion_gru` | `origin_mode` | Ignores it |
 | `box_coder` | Decoding float64 with the attribute `variance` | Reads its floats as doubles |
 

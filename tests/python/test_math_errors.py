@@ -22,7 +22,7 @@ REFUSALS = [
     ("segment_pool-1", "2 ids", {"SegmentIds": [0, 1]}),
     ("graph_send_recv-1", "index 3", {"Src_index": [0, 1, 3, 0]}),
     ("graph_send_recv-1", "index 7", {"Dst_index": [0, 1, 7, 0]}),
-    ("cross_entropy", "label 4 is not one of the 4 classes", {"Label": [[0], [4], [1]]}),
+    ("cross_entropy", "label 4 is out of range for an axis of 4", {"Label": [[0], [4], [1]]}),
     ("cross_entropy", "label -1", {"Label": [[0], [-1], [1]]}),
     ("cross_entropy", "one for each sample", {"Label": [[0]]}),
     ("nll_loss-1", "one for each class", {"Weight": [1]}),

@@ -92,6 +92,7 @@ struct IntegerResize {
   }
 
   void operator()(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+    if (outputs[0].size() == 0) return;
     const Tensor& x = inputs[0];
     const Shape& shape = outputs[0].shape();
     const Shape from = contiguous_strides(x.shape());

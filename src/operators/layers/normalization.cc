@@ -1,6 +1,6 @@
 // Normalisation layers, softmax and dropout.
 #include "operators/layers/pictures.h"
-#include "operators/table.h"
+#include "operators/math/common.h"
 
 namespace oarlock {
 namespace {
@@ -170,17 +170,14 @@ Value spectral_norm(const Op& op) {
   return weight / matmul(u, matmul(matrix, v));
 }
 
-// A 0-d tensor counts as a vector of one.
-Value at_least_vector(const Value& x) { return x.rank() == 0 ? flatten(x) : x; }
-
 Value softmax_layer(const Op& op) {
   const Value x = op.input("x");
-  return reshape(softmax(at_least_vector(x), op.integer("axis", -1)), x.shape());
+  return reshape(softmax(math::at_least_1d(x), op.integer("axis", -1)), x.shape());
 }
 
 Value log_softmax(const Op& op) {
   constexpr double kLowestLogit = -64;  // Paddle's CPU kernel clamps here.
-  const Value x = at_least_vector(op.input("x"));
+  const Value x = math::at_least_1d(op.input("x"));
   const Axes axis{op.integer("axis", -1)};
   const Value shifted = maximum(x - reduce(x, Combine::kMax, axis, true), kLowestLogit);
   return reshape(shifted - log(sum(exp(shifted), axis, true)), op.input("x").shape());
@@ -198,7 +195,7 @@ Value dropout(const Op& op) {
 
 void add_normalization_operators(OperatorTable& table) {
   table.add("affine_channel", "x scale bias -> out", affine_channel);
-  table.add("batch_norm,sync_batch_norm>batch_norm,batch_norm_,sync_batch_norm,sync_batch_norm_",
+  table.add("batch_norm,sync_batch_norm",
             "x mean variance scale bias ; momentum|MomentumTensor -> y mean_out variance_out saved_mean "
             "saved_variance",
             batch_norm);

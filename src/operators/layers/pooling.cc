@@ -6,7 +6,7 @@
 #include "graph/sampling.h"
 #include "operators/layers/on_floats.h"
 #include "operators/layers/pictures.h"
-#include "operators/table.h"
+#include "operators/shapes/common.h"
 
 namespace oarlock {
 namespace {
@@ -28,7 +28,7 @@ Value divide_by_padded_cells(Value mean, const Dims& extents, const Window& wind
 }
 
 Value average_with_padding(const Op& op, const Value& x, const Window& window, bool ceil_mode) {
-  if (op.version() > 0 && op.version() < 2000000) return pool(x, PoolKind::kAverageWhole, window, ceil_mode);
+  if (math::written_before(op, 2000000)) return pool(x, PoolKind::kAverageWhole, window, ceil_mode);
   if (std::ranges::all_of(window, [](const WindowAxis& axis) { return same(axis.before, axis.after); })) {
     return pool(x, PoolKind::kAveragePadded, window, ceil_mode);
   }
@@ -133,8 +133,7 @@ void find_maxima(const Tensor& x, const VolumeSpans& spans, T* maxima, int32_t* 
 Results maxima_and_positions(const Value& x, const Dims& size, const SpanRule& rule) {
   require(is_float(x.dtype()) && x.rank() >= 4 && x.rank() == std::ssize(size) + 2,
           "the input {} cannot be pooled to the size {}", x, size);
-  Dims shape{x.dim(0), x.dim(1)};
-  shape.insert(shape.end(), size.begin(), size.end());
+  const Dims shape = joined(leading_dims(x, 2), size);
   const auto compute = [rule]<class T>(T, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     const Tensor& input = inputs[0];
     VolumeSpans spans{{{{0, 1, 1}}}};
@@ -223,11 +222,10 @@ Value unpool(const Op& op) {
   require(size.size() == extents.size(), "output_size={} does not suit the input {}", size, x.shape());
   const Dim planes = x.dim(0) * x.dim(1);
   const Dim cells = product(size);
-  const Value checked = gather(iota(cells), to_matrix(indices, 2));
-  const Value positions = iota_along(2, 0, planes) * cells + checked;
-  size.insert(size.begin(), {x.dim(0), x.dim(1)});
-  return reshape(
-      scatter(zeros({planes * cells}, x.dtype()), flatten(positions), flatten(x), Combine::kReplace), size);
+  const Value positions = iota_along(2, 0, planes) * cells + checked_indices(to_matrix(indices, 2), cells);
+  const Value spread =
+      scatter(zeros({planes * cells}, x.dtype()), flatten(positions), flatten(x), Combine::kReplace);
+  return reshape(spread, joined(leading_dims(x, 2), size));
 }
 
 // The largest of each run of `groups` channels.
@@ -237,10 +235,7 @@ Value maxout(const Op& op) {
   const int64_t groups = op.integer("groups");
   require(groups >= 1 && x.dim(axis) % groups == 0, "{} channels do not split into runs of groups={}",
           x.dim(axis), groups);
-  Dims shape = x.shape();
-  shape[axis] = groups;
-  shape.insert(shape.begin() + axis, x.dim(axis) / groups);
-  return reduce(reshape(x, shape), Combine::kMax, {axis + 1});
+  return reduce(unflatten(x, axis, {x.dim(axis) / groups, groups}), Combine::kMax, {axis + 1});
 }
 
 }  // namespace

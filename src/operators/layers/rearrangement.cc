@@ -1,7 +1,7 @@
 // Operators that move a picture's cells between its channels, its pixels and its neighbours in time.
 #include "operators/layers/on_floats.h"
 #include "operators/layers/pictures.h"
-#include "operators/table.h"
+#include "operators/shapes/common.h"
 
 namespace oarlock {
 namespace {
@@ -23,8 +23,7 @@ Dim divided(Dim extent, Dim parts, std::string_view what) {
 Value channel_shuffle(const Op& op) {
   const Value x = core_picture(op);
   const int64_t groups = positive(op, "groups");
-  const Value grouped =
-      reshape(x, {x.dim(0), x.dim(1), x.dim(2), groups, divided(x.dim(3), groups, "channel count")});
+  const Value grouped = unflatten(x, 3, {groups, divided(x.dim(3), groups, "channel count")});
   return Layout(op).from_core(flatten(swap_axes(grouped, 3, 4), 3, 4));
 }
 
@@ -32,7 +31,7 @@ Value pixel_shuffle(const Op& op) {
   const Value x = core_picture(op);
   const Dim factor = positive(op, "upscale_factor");
   const Dim channels = divided(x.dim(3), factor * factor, "channel count");
-  const Value blocks = reshape(x, {x.dim(0), x.dim(1), x.dim(2), channels, factor, factor});
+  const Value blocks = unflatten(x, 3, {channels, factor, factor});
   return Layout(op).from_core(reshape(transpose(blocks, {0, 1, 4, 2, 5, 3}),
                                       {x.dim(0), x.dim(1) * factor, x.dim(2) * factor, channels}));
 }
@@ -50,8 +49,7 @@ Value space_to_depth(const Op& op) {
   const Value x = input_with_axes(op, "x", "[N,C,H,W]");
   const Dim block = positive(op, "blocksize");
   const Dim channels = divided(x.dim(1), block * block, "channel count");
-  const Value moved =
-      transpose(reshape(x, {x.dim(0), block, block, channels, x.dim(2), x.dim(3)}), {0, 3, 4, 1, 5, 2});
+  const Value moved = transpose(unflatten(x, 1, {block, block, channels}), {0, 3, 4, 1, 5, 2});
   return reshape(moved, {x.dim(0), x.dim(1) * block * block, divided(x.dim(2), block, "height"),
                          divided(x.dim(3), block, "width")});
 }
@@ -62,8 +60,7 @@ Value temporal_shift(const Op& op) {
   const Dim frames = positive(op, "seg_num");
   const auto ratio = static_cast<float>(op.number("shift_ratio", 0.25));
   require(ratio >= 0 && ratio <= 0.5, "shift_ratio={} must be from 0 to 0.5", ratio);
-  const Value clips =
-      reshape(x, {divided(x.dim(0), frames, "frame count"), frames, x.dim(1), x.dim(2), x.dim(3)});
+  const Value clips = unflatten(x, 0, {divided(x.dim(0), frames, "frame count"), frames});
   const Dim first = scaled(x.dim(3), ratio);
   const Dim second = scaled(x.dim(3), 2 * ratio);
   const Values parts = split(clips, -1, {first, second - first, x.dim(3) - second});

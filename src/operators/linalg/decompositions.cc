@@ -271,17 +271,20 @@ Value matrix_rank(const Op& op) {
 
 // The least-squares solution of least norm. The driver "gels" takes the rank to be full.
 Results lstsq(const Op& op) {
+  enum Driver : uint8_t { kGels, kGelsy };
+  const int driver = op.choice("driver", {"gels", "gelsy", "gelsd", "gelss"});
   const Value a = matrices(op);
   const Value b = matrices(op, "y");
-  const bool full_rank = op.choice("driver", {"gels", "gelsy", "gelsd", "gelss"}) == 0;
   const Value rcond = op.scalar("rcond", DType::kFloat64, 0);
   const Svd factors = decomposed(a, false);
-  const Value share = full_rank ? scalar(0, DType::kFloat64) : where(rcond < 0, input_epsilon(op), rcond);
+  const Value share =
+      driver == kGels ? scalar(0, DType::kFloat64) : where(rcond < 0, input_epsilon(op), rcond);
   const Value kept = factors.s > share * largest_in_spectrum(factors.s);
   const Value scaled = unsqueeze(where(kept, 1 / factors.s, 0), -1) * matmul(adjoint(factors.u), b);
   const Value solution = matmul(adjoint(factors.vh), scaled);
+  const bool has_residuals = driver != kGelsy && a.dim(-2) > a.dim(-1);
   const Value residuals =
-      a.dim(-2) > a.dim(-1) ? sum(square(abs(matmul(a, solution) - b)), {-2}) : zeros({0}, DType::kFloat64);
+      has_residuals ? sum(square(abs(matmul(a, solution) - b)), {-2}) : zeros({0}, DType::kFloat64);
   return {rounded(op, solution), rounded(op, residuals), sum(cast(kept, DType::kInt32), {-1}),
           rounded(op, factors.s)};
 }

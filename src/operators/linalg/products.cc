@@ -9,17 +9,7 @@ namespace {
 
 Value times(const Value& x, double factor) { return factor == 1 ? x : x * factor; }
 
-// oneDNN's passes left these on the operator before it had a fused form of its own.
-void refuse_fused_layouts(const Op& op) {
-  for (const std::string_view name : {"fused_reshape_X", "fused_reshape_Y", "fused_reshape_Out"}) {
-    const Shape shape = op.integers(name, {});
-    if (!shape.empty())
-      unsupported("{}={} is not supported; export the model without oneDNN's passes", name, shape);
-  }
-}
-
 Value matmul_operator(const Op& op) {
-  refuse_fused_layouts(op);
   return scalar_as_declared(
       op, matmul(op.input("x"), op.input("y"), op.flag("transpose_x"), op.flag("transpose_y")));
 }
@@ -27,17 +17,18 @@ Value matmul_operator(const Op& op) {
 // Each head takes its share of x's columns, and of y's rows or else y's columns. The products lie side by
 // side.
 Value product_by_heads(const Value& x, const Value& y, int64_t heads) {
-  const Values left = split_evenly(x, -1, heads);
-  const Values right = split_evenly(y, x.dim(-1) == y.dim(-2) ? -2 : -1, heads);
-  Values products;
-  for (int64_t head = 0; head < heads; ++head) products.push_back(matmul(left[head], right[head]));
-  return concat(products, -1);
+  const auto by_heads = [&](const Value& matrices, int64_t axis) {
+    require(matrices.dim(axis) % heads == 0, "axis {} of {} does not split into {} heads", axis, matrices,
+            heads);
+    return move_axis(unflatten(matrices, axis, {heads, matrices.dim(axis) / heads}), axis - 1, -3);
+  };
+  const Value products = matmul(by_heads(x, -1), by_heads(y, x.dim(-1) == y.dim(-2) ? -2 : -1));
+  return flatten(swap_axes(products, -3, -2), -2, -1);
 }
 
 // A vector becomes a row (x) or a column (y) before it is transposed, so two vectors can give an outer
 // product.
 Value first_matmul(const Op& op) {
-  refuse_fused_layouts(op);
   const Value x = op.input("x");
   const Value y = op.input("y");
   Value left = x.rank() == 1 ? unsqueeze(x, 0) : x;

@@ -133,6 +133,8 @@ Value mish(const Op& op) {
 }
 
 Value softplus(const Op& op) {
+  if (!op.text("fuse_activation_type").empty())
+    unsupported("fuse_activation_type is set; export the model without oneDNN's passes");
   const Value x = op.input("x");
   const double beta = op.number("beta", 1);
   const double threshold = op.number("threshold", 20);

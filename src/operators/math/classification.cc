@@ -1,23 +1,8 @@
 // Losses and metrics that compare scores for several classes with labels.
-#include "operators/math/common.h"
+#include "operators/shapes/common.h"
 
 namespace oarlock {
 namespace {
-
-// The labels as int64, with 0 for one that is ignored. The run checks that the others name a class.
-Value checked_labels(const Value& labels, Dim classes, std::optional<int64_t> ignored = {}) {
-  require(is_integer(labels.dtype()), "the labels must be integers, not {}", labels);
-  const auto check = [ignored](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    const auto limit = inputs[1].item<int64_t>();
-    std::ranges::transform(inputs[0].elements<int64_t>(), outputs[0].data<int64_t>(), [&](int64_t label) {
-      if (label == ignored) return int64_t{0};
-      require(label >= 0 && label < limit, "the label {} is not one of the {} classes", label, limit);
-      return label;
-    });
-  };
-  return host("check_labels", {cast(labels, DType::kInt64), scalar(classes, DType::kInt64)},
-              TensorType{DType::kInt64, labels.shape()}, check);
-}
 
 // One label for each sample of `scores`, whose classes lie along an axis.
 class Labels {
@@ -29,7 +14,7 @@ class Labels {
             scores);
     const Value given = reshape(labels, shape);
     counted_ = ignored ? not_equal(cast(given, DType::kInt64), *ignored) : full(shape, 1, DType::kBool);
-    classes_ = checked_labels(given, scores.dim(axis), ignored);
+    classes_ = checked_indices(zero_if_ignored(given), scores.dim(axis), "label");
     Values indices;
     for (const int64_t each : all_axes(scores)) {
       indices.push_back(each == scores.axis(axis) ? classes_ : iota_along(scores.rank(), each, shape[each]));
@@ -145,8 +130,8 @@ Results accuracy(const Op& op) {
 // Each result adds to a list of earlier ones.
 Results mean_iou(const Op& op) {
   const Dim classes = op.dim("num_classes");
-  const Value predicted = checked_labels(flatten(op.input("Predictions")), classes);
-  const Value actual = checked_labels(flatten(op.input("Labels")), classes);
+  const Value predicted = checked_indices(flatten(op.input("Predictions")), classes, "label");
+  const Value actual = checked_indices(flatten(op.input("Labels")), classes, "label");
   math::require_same_shape(predicted, actual);
   const auto earlier = [&](std::string_view name, const Dims& shape, DType dtype) {
     Value total = zeros(shape, dtype);

@@ -45,6 +45,8 @@ void add_unary(OperatorTable& table, std::string_view names, std::function<Value
 void add_binary(OperatorTable& table, std::string_view names,
                 std::function<Value(const Value&, const Value&)> function) {
   table.add(names, "x|X1 y|X2 -> out", [function = std::move(function)](const Op& op) {
+    if (!op.text("activation_type").empty())
+      unsupported("activation_type is set; export the model without oneDNN's passes");
     const auto [x, y] = aligned_inputs(op);
     return function(x, y);
   });

@@ -43,6 +43,11 @@ Value combine_truths(const Op& /*op*/, const Value& x, const Reduction& reductio
   return reduction(math::truth(x), combine);
 }
 
+// A mean of truth values is true unless it is zero.
+Value average(const Op& op, const Value& x, const Reduction& reduction) {
+  return reduction(in_result_type(op, x), x.dtype() == DType::kBool ? Combine::kMax : Combine::kMean);
+}
+
 // Which integers widen to int64 differs between versions, and the file records it.
 Value add_up(const Op& op, const Value& x, const Reduction& reduction) {
   const Variable* declared = op.declared_output("out");
@@ -129,7 +134,7 @@ Value reduce_as(const Op& op) {
 
 void add_reduction_operators(OperatorTable& table) {
   add_reduction(table, "reduce_sum>sum", add_up);
-  add_reduction(table, "reduce_mean>mean", combine_numbers<Combine::kMean>);
+  add_reduction(table, "reduce_mean>mean", average);
   add_reduction(table, "reduce_prod>prod", combine_numbers<Combine::kProduct>);
   add_reduction(table, "reduce_max,reduce_amax>max,amax", combine_numbers<Combine::kMax>);
   add_reduction(table, "reduce_min,reduce_amin>min,amin", combine_numbers<Combine::kMin>);

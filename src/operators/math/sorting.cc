@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "operators/math/common.h"
+#include "operators/shapes/common.h"
 
 namespace oarlock {
 namespace {
@@ -139,16 +139,15 @@ Results median(const Op& op, bool skip_nan) {
   });
   const Value lower = lines.at(relu(pick(middle, 1, 0)));
   if (op.choice("mode", {"avg", "min"}) == 1) return {lower, reshape(pick(middle, 1, 0), lines.result_shape)};
-  Dims pairs = lines.result_shape;
-  pairs.emplace_back(2);
-  return {(lower + lines.at(relu(pick(middle, 1, 1)))) / 2, reshape(middle, pairs)};
+  const Value upper = lines.at(relu(pick(middle, 1, 1)));
+  return {where(equal(lower, upper), lower, (lower + upper) / 2),
+          reshape(middle, joined(lines.result_shape, {2}))};
 }
 
 Value search_sorted(const Op& op) {
   const Value sequence = math::at_least_1d(op.input("sorted_sequence"));
   const Value wanted = op.input("values");
-  const auto leading = [](const Value& x) { return Dims(x.shape().begin(), x.shape().end() - 1); };
-  require(sequence.rank() == 1 || leading(sequence) == leading(math::at_least_1d(wanted)),
+  require(sequence.rank() == 1 || leading_dims(sequence, -1) == leading_dims(math::at_least_1d(wanted), -1),
           "the sequences {} and the values {} may differ only in their last axis", sequence, wanted);
   const auto search = [right = op.flag("right")](std::span<const Tensor> inputs,
                                                  std::span<const Tensor> outputs) {

@@ -17,14 +17,6 @@ Tensor listed_numbers(const Op& op) {
   return Tensor::of<int64_t>({});
 }
 
-void check_indices(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-  const auto extent = inputs[1].item<int64_t>();
-  outputs[0].assign(inputs[0]);
-  for (const int64_t index : outputs[0].elements<int64_t>()) {
-    require(index >= 0 && index < extent, "the index {} is out of range for an axis of {}", index, extent);
-  }
-}
-
 }  // namespace
 
 Dims leading_dims(const Value& x, int64_t count) {
@@ -44,6 +36,11 @@ Dims joined(Dims first, const Dims& second) {
 
 Value with_rank(const Value& x, int rank) {
   return x.rank() >= rank ? x : place_at(x, rank - x.rank(), rank);
+}
+
+Value unflatten(const Value& x, int64_t axis, const Dims& extents) {
+  return reshape(x,
+                 joined(joined(leading_dims(x, x.axis(axis)), extents), trailing_dims(x, x.axis(axis) + 1)));
 }
 
 Operand with_lod_of_x(const Op& op, const Value& result) {
@@ -66,10 +63,18 @@ Value listed_values(const Op& op, const Dims& shape, DType dtype) {
   return constant(numbers.converted(dtype).reshaped(pin(shape)));
 }
 
-Value checked_indices(const Value& indices, Dim extent) {
-  require(is_integer(indices.dtype()), "indices must be integers, not {}", indices.dtype());
+Value checked_indices(const Value& indices, Dim extent, std::string noun) {
+  require(is_integer(indices.dtype()), "each {} must be an integer, not {}", noun, indices.dtype());
+  const auto check = [noun = std::move(noun)](std::span<const Tensor> inputs,
+                                              std::span<const Tensor> outputs) {
+    const auto limit = inputs[1].item<int64_t>();
+    outputs[0].assign(inputs[0]);
+    for (const int64_t index : outputs[0].elements<int64_t>()) {
+      require(index >= 0 && index < limit, "the {} {} is out of range for an axis of {}", noun, index, limit);
+    }
+  };
   return host("check_indices", {indices, scalar(extent, DType::kInt64)},
-              TensorType{DType::kInt64, indices.shape()}, check_indices);
+              TensorType{DType::kInt64, indices.shape()}, check);
 }
 
 Tensor nonzero_coordinates(const Tensor& x) {

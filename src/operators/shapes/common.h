@@ -14,6 +14,9 @@ Dims joined(Dims first, const Dims& second);
 // Adds leading axes of extent 1.
 Value with_rank(const Value& x, int rank);
 
+// Replaces the axis by several.
+Value unflatten(const Value& x, int64_t axis, const Dims& extents);
+
 // The result with the LoD of the input x, in every run in which they have as many rows.
 Operand with_lod_of_x(const Op& op, const Value& result);
 
@@ -23,8 +26,8 @@ Value broadcast_assigned(Value x, const Dims& shape);
 // The numbers that the operation lists in an attribute, under any of the names that Paddle has used.
 Value listed_values(const Op& op, const Dims& shape, DType dtype);
 
-// The indices as int64. One outside [0, extent) is an Error in the run.
-Value checked_indices(const Value& indices, Dim extent);
+// The indices as int64. One outside [0, extent) is an Error in the run, which calls it `noun`.
+Value checked_indices(const Value& indices, Dim extent, std::string noun = "index");
 
 // The coordinates of the elements that are not zero, as int64 [count, rank].
 Tensor nonzero_coordinates(const Tensor& x);

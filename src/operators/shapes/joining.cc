@@ -61,7 +61,11 @@ Value stack_operator(const Op& op) { return stack(values_of(parts_of(op)), op.in
 Values split_operator(const Op& op) {
   const Value x = op.input("x");
   const int64_t axis = op.integer("axis", 0);
-  if (const int64_t parts = op.integer("num", 0); parts > 0) return split_evenly(x, axis, parts);
+  if (const int64_t parts = op.integer("num", 0); parts > 0) {
+    require(parts == op.output_count("out"), "num={}, but there are {} outputs", parts,
+            op.output_count("out"));
+    return split_evenly(x, axis, parts);
+  }
   Dims sections = op.dims("sections");
   const auto rest = std::ranges::find(sections, Dim(-1));
   if (rest != sections.end()) *rest = x.dim(axis) - std::accumulate(sections.begin(), sections.end(), Dim(1));
