@@ -133,6 +133,7 @@ class AnakinReader {
   }
 
   void read_node(AnakinNode& node, Results& results) {
+    require(!is_control_flow(node.type), "Anakin has no such operator");
     if (node.type == "Input") {
       results.whole = declare_input(node);
       return;

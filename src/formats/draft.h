@@ -44,6 +44,11 @@ struct Draft {
 
 bool is_binding(const Operation& operation);
 
+// The types whose slots and blocks program.h lays down. The runtime trusts a reader to have checked them.
+inline bool is_control_flow(std::string_view type) {
+  return type == "if" || type == "while" || type == "select_input";
+}
+
 using Attributes = decltype(Operation::attributes);
 
 // The values of an attribute; none if it is absent or of another kind.

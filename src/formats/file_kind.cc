@@ -67,7 +67,7 @@ Description describe(FileKind kind) {
     case FileKind::kWeights:
       return {"a weights file", kOrder};
     case FileKind::kEmpty:
-      return {"empty", "copy or download it again"};
+      return {"empty, or starts with nothing but zeros", "copy or download it again"};
     case FileKind::kLfsPointer:
       return {"a Git LFS pointer", "run `git lfs pull`, or download the file itself"};
     case FileKind::kWebPage:
@@ -99,7 +99,8 @@ FileKind file_kind(std::string_view head) {
   const auto starts_with_any = [&](std::initializer_list<std::string_view> magics) {
     return std::ranges::any_of(magics, [&](std::string_view magic) { return head.starts_with(magic); });
   };
-  if (head.empty()) return FileKind::kEmpty;
+  // A download that reserved its room and then stopped leaves zeros. A tensor record starts with only 16.
+  if (head.empty() || head.starts_with(std::string(20, '\0'))) return FileKind::kEmpty;
   if (head.starts_with("\0\0\0\0"sv)) return FileKind::kWeights;
   if (is_program_desc(head)) return FileKind::kProgramDesc;
   if (is_anakin(head)) return FileKind::kAnakin;

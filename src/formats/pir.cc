@@ -87,12 +87,18 @@ class PirReader {
     }
 
     Operation operation{.type = type_of(tag), .dialect = Dialect::kPir};
-    if (operation.type == "if" || operation.type == "while" || operation.type == "select_input") {
+    if (is_control_flow(operation.type)) {
       read_control_flow(op, operation);
       return draft_.append(block, std::move(operation));
     }
     operation.attributes = decode_pir_attributes(op);
-    for (const Json& operand : items(op, "I")) operation.inputs.push_back({"", use(operand)});
+    int64_t operands = draft_.operand_count;
+    for (const Json& operand : items(op, "I")) {
+      // A few bytes of the file can name a long list, so the limit cannot wait for `append`.
+      const Value& value = use(operand);
+      require_within(operands += std::ssize(value), kMaxOperands, "operands");
+      operation.inputs.push_back({"", value});
+    }
     for (const Json& result : items(op, "O")) operation.outputs.push_back({"", define(result)});
     if (tag == "1.assign_out_") operation.inputs.resize(1);
     draft_.append(block, std::move(operation));

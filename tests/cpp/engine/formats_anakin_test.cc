@@ -19,6 +19,18 @@ output max_out = max
 )");
 }
 
+TEST(AnakinPrograms, ANodeCannotPassForControlFlow) {
+  const auto node = [](const std::string& name, const std::string& type) {
+    return bytes_field(2, bytes_field(1, name) + bytes_field(15, bytes_field(1, type)));
+  };
+  const std::string edge = bytes_field(3, bytes_field(1, "b") + bytes_field(2, bytes_field(1, "a")));
+  for (const char* type : {"if", "while", "select_input"}) {
+    EXPECT_THAT(
+        buffer_error(node("a", "Input") + node("b", type) + edge + bytes_field(6, "a") + bytes_field(7, "b")),
+        HasSubstr("Anakin has no such operator"));
+  }
+}
+
 TEST(AnakinPrograms, AreRecognisedInPlaceOfWeights) {
   EXPECT_THAT(file_error(fixture("linear_pir/inference.json"), fixture("small.anakin.bin")),
               HasSubstr("an Anakin model"));

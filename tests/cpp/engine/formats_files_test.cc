@@ -150,6 +150,7 @@ TEST(FileAccidents, AForeignFileIsNamed) {
       {"ONNX", integer_field(1, 8) + bytes_field(2, "pytorch")},
       {"UTF-16", "\xff\xfe{\0"s},
       {"empty", ""},
+      {"zeros", std::string(4096, '\0')},
       {"unknown kind", "Global:\n  model_name: det\n"},
   };
   for (const auto& [cause, bytes] : files) {

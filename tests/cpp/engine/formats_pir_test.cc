@@ -111,6 +111,12 @@ TEST(PirPrograms, BrokenStructureIsRefused) {
   EXPECT_THAT(buffer_error(program({"7"})), HasSubstr("is not an object"));
 }
 
+TEST(PirPrograms, ListsAreNotExpandedPastTheLimit) {
+  const std::string list = op("0.combine", std::vector(5000, 1), {2});
+  EXPECT_THAT(buffer_error(program({list, op("1.f", std::vector(5000, 2), {3})})),
+              HasSubstr("has 16005000 operands"));
+}
+
 TEST(PirPrograms, NestingIsLimited) {
   std::string nested = branch({});
   for (int depth = 0; depth < 70; ++depth) nested = branch({nested});
