@@ -51,9 +51,9 @@ std::vector<int64_t> read_numbers(const std::string& path) {
 int64_t read_sum(const std::string& path, std::initializer_list<std::string_view> keys) {
   std::ifstream file = open_text(path);
   int64_t sum = -1;
-  int64_t number = 0;
-  for (std::string key; file >> key >> number; file.ignore(INT32_MAX, '\n')) {
-    if (std::ranges::count(keys, key) != 0) sum = std::max<int64_t>(sum, 0) + number;
+  for (std::string key; file >> key; file.ignore(INT32_MAX, '\n')) {
+    if (int64_t number = 0; std::ranges::count(keys, key) != 0 && file >> number)
+      sum = std::max<int64_t>(sum, 0) + number;
   }
   return sum;
 }
@@ -161,15 +161,7 @@ SystemLimits read_system_limits(const std::string& root) {
 }
 
 // getrusage would also count the process that started this one.
-int64_t peak_memory() {
-  std::ifstream file("/proc/self/status");
-  file.imbue(std::locale::classic());
-  std::string word;
-  while (file >> word && word != "VmHWM:") continue;
-  int64_t kibibytes = 0;
-  file >> kibibytes;
-  return kibibytes << 10;
-}
+int64_t peak_memory() { return std::max<int64_t>(read_sum("/proc/self/status", {"VmHWM:"}), 0) << 10; }
 
 std::string executable_path() {
   std::error_code error;

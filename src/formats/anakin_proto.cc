@@ -90,9 +90,8 @@ AnakinTensor decode_tensor(std::string_view message) {
   if (is_shared) return tensor;
   if (!logical_shape.empty() && logical_shape != shape) {
     unsupported(
-        "Anakin saved this model on a GPU, and rearranged these weights from {} to {} for its kernels; use "
-        "the "
-        ".anakin.bin that the converter wrote, not the saved one",
+        "Anakin saved this model on a GPU, and rearranged these weights from {} to {} for its kernels; "
+        "use the .anakin.bin that the converter wrote, not the saved one",
         logical_shape, shape);
   }
 

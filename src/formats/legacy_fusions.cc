@@ -30,8 +30,7 @@ void rename_if_fused(OpDesc& op) {
   const auto names =
       std::ranges::find_if(kFusedNames, [&](const auto& each) { return each.first == op.type; });
   if (names == kFusedNames.end()) return;
-  const bool has_residual = std::ranges::any_of(
-      op.inputs, [](const SlotDesc& slot) { return slot.name == "ResidualData" && !slot.arguments.empty(); });
+  const bool has_residual = std::ranges::count(op.inputs, "ResidualData", &SlotDesc::name) > 0;
   if (has_residual || std::ranges::any_of(op.attributes, records_a_fusion)) op.type = names->second;
 }
 

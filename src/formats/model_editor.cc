@@ -1,30 +1,21 @@
 #include "formats/model_editor.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "base/whole_file.h"
-#include "formats/byte_source.h"
 #include "formats/file_edits.h"
 #include "formats/file_kind.h"
 #include "formats/legacy.h"
 #include "formats/model_files.h"
+#include "formats/parameters.h"
 #include "formats/pir.h"
 #include "formats/reader.h"
 #include "formats/single_assignment.h"
 
 namespace oarlock {
 namespace {
-
-void count_reads(const Block& block, std::unordered_map<VariableId, int>& reads) {
-  for (const Operation& operation : block.operations) {
-    for (const Slot& slot : operation.inputs) {
-      for (const VariableId variable : slot.variables) ++reads[variable];
-    }
-    for (const Block& inner : operation.blocks) count_reads(inner, reads);
-  }
-  for (const VariableId variable : block.yields) ++reads[variable];
-}
 
 // Paddle 3.2 cannot run `dequantize_linear` in a PIR program on a CPU: passes delete it and leave the
 // integers unscaled, and without those passes it still does not scale them. So there it is spelt out as a
@@ -46,9 +37,8 @@ std::vector<Link> without_dequantizers(const Splice& splice) {
 // Gives names to what the splices add.
 class EditPlanner {
  public:
-  explicit EditPlanner(const Program& program) : program_(program) {
+  explicit EditPlanner(const Program& program) : program_(program), reads_(count_reads(program)) {
     for (const Variable& variable : program.variables) names_.insert(variable.name);
-    count_reads(program.main, reads_);
   }
 
   void add(const Splice& splice) {
@@ -133,7 +123,7 @@ class EditPlanner {
 
   const Program& program_;
   std::set<std::string> names_;
-  std::unordered_map<VariableId, int> reads_;
+  std::vector<int> reads_;
   std::unordered_map<std::string, std::string> ends_;
   FileEdits edits_;
 };
@@ -155,12 +145,12 @@ struct ModelEditor::Edited {
 };
 
 ModelEditor::ModelEditor(const std::filesystem::path& model, const std::filesystem::path& params)
-    : program_file_(find_model_files(model, params).program), original_(read_program(model, params)) {
-  const ByteSource source(program_file_);
-  if (file_kind(source.head()) == FileKind::kAnakin) {
-    unsupported("{}: Anakin's models cannot be written; give the Paddle model", source.name());
+    : program_file_(find_model_files(model, params).program),
+      original_(read_program(model, params)),
+      bytes_(read_whole_file(program_file_)) {
+  if (file_kind(bytes_) == FileKind::kAnakin) {
+    unsupported("{}: Anakin's models cannot be written; give the Paddle model", quoted_path(program_file_));
   }
-  bytes_ = source.read(0, source.size());
 }
 
 ModelEditor::Edited ModelEditor::edit(std::span<const Splice> splices) const {
@@ -191,18 +181,16 @@ Program ModelEditor::edited(std::span<const Splice> splices) const { return edit
 std::filesystem::path ModelEditor::save(std::span<const Splice> splices,
                                         const std::filesystem::path& folder) const {
   Edited model = edit(splices);
-  const std::vector<Variable>& variables = model.program.variables;
-  std::ranges::sort(model.parameters, {},
-                    [&](VariableId id) -> const std::string& { return variables[id].name; });
+  sort_as_stored(model.program, model.parameters);
+  std::string weights;
+  for (const VariableId id : model.parameters) {
+    const Tensor tensor = stored_tensor(model.program.variables[id]);
+    weights += record_header(tensor.dtype(), tensor.shape());
+    weights.append(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
+  }
 
   const bool is_prefix = program_file_.extension() == ".pdmodel" || program_file_.extension() == ".json";
   const std::string prefix = (folder / (is_prefix ? program_file_.stem() : "model")).string();
-  std::string weights;
-  for (const VariableId id : model.parameters) {
-    const Tensor tensor = stored_tensor(variables[id]);
-    weights += record_header(tensor.dtype(), tensor.shape());
-    weights += std::string_view(reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size());
-  }
   write_whole_file(prefix + ".pdiparams", weights);
   const std::string path = prefix + (file_kind(bytes_) == FileKind::kJson ? ".json" : ".pdmodel");
   write_whole_file(path, model.bytes);

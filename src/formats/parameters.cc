@@ -92,12 +92,35 @@ void require_weights_file(const ByteSource& source) {
   if (kind != FileKind::kWeights) refuse_file(kind, "a weights file");
 }
 
+void add_reads(const Block& block, std::vector<int>& reads) {
+  const auto add = [&](const std::vector<VariableId>& variables) {
+    for (const VariableId variable : variables) {
+      if (variable != kUnassigned) ++reads[variable];
+    }
+  };
+  for (const Operation& operation : block.operations) {
+    for (const Slot& slot : operation.inputs) add(slot.variables);
+    for (const Block& inner : operation.blocks) add_reads(inner, reads);
+  }
+  add(block.yields);
+}
+
 }  // namespace
+
+std::vector<int> count_reads(const Program& program) {
+  std::vector<int> reads(program.variables.size());
+  add_reads(program.main, reads);
+  return reads;
+}
+
+void sort_as_stored(const Program& program, std::span<VariableId> parameters) {
+  std::ranges::sort(
+      parameters, {}, [&](VariableId id) -> const auto& { return program.variables[id].name; });
+}
 
 void attach_combined_weights(Program& program, std::vector<VariableId> parameters,
                              const std::shared_ptr<const ByteSource>& source) {
-  std::ranges::sort(parameters, {},
-                    [&](VariableId id) -> const std::string& { return program.variables[id].name; });
+  sort_as_stored(program, parameters);
   const auto file = [&] { return source->name(); };
   at_place(file, [&] { require_weights_file(*source); });
 

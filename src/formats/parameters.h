@@ -11,7 +11,13 @@
 
 namespace oarlock {
 
-// From one record after another, in the order of the parameters' names.
+// For each variable, how many operands and yields name it. A parameter that none does needs no weight.
+std::vector<int> count_reads(const Program& program);
+
+// Into the order of a combined file's records, which is that of their names.
+void sort_as_stored(const Program& program, std::span<VariableId> parameters);
+
+// From one record after another.
 void attach_combined_weights(Program& program, std::vector<VariableId> parameters,
                              const std::shared_ptr<const ByteSource>& source);
 

@@ -44,25 +44,11 @@ Skeleton read_skeleton(const ByteSource& source) {
                   });
 }
 
-void mark_reads(const Block& block, std::vector<bool>& is_read) {
-  const auto mark = [&](const std::vector<VariableId>& variables) {
-    for (const VariableId variable : variables) {
-      if (variable != kUnassigned) is_read[variable] = true;
-    }
-  };
-  for (const Operation& operation : block.operations) {
-    for (const Slot& slot : operation.inputs) mark(slot.variables);
-    for (const Block& inner : operation.blocks) mark_reads(inner, is_read);
-  }
-  mark(block.yields);
-}
-
 // Old exporters declare parameters that nothing reads, or that the program first assigns, and save no file.
 std::vector<VariableId> needed_parameters(const Skeleton& skeleton) {
-  std::vector<bool> is_read(skeleton.program.variables.size());
-  mark_reads(skeleton.program.main, is_read);
+  const std::vector<int> reads = count_reads(skeleton.program);
   std::vector<VariableId> needed = skeleton.parameters;
-  std::erase_if(needed, [&](VariableId parameter) { return !is_read[parameter]; });
+  std::erase_if(needed, [&](VariableId parameter) { return reads[parameter] == 0; });
   return needed;
 }
 
