@@ -75,7 +75,7 @@ struct PD_INFER_DECL AnalysisConfig {
   std::string Summary() const;
   NativeConfig ToNativeConfig() const;
 
-  // Choices between Paddle's own code paths, which are only remembered.
+  // Choices between Paddle's own code paths. All but SetOptimCacheDir are only remembered.
 
   void EnableMemoryOptim(bool on = true) { settings_.tuning.memory_optim = on; }
   bool enable_memory_optim() const { return settings_.tuning.memory_optim; }
@@ -128,7 +128,7 @@ struct PD_INFER_DECL AnalysisConfig {
   void SetInValid() const { settings_.tuning.valid = false; }
   bool is_valid() const { return settings_.tuning.valid; }
 
-  // oneDNN, under both of its names. Only remembered.
+  // oneDNN, under both of its names. All but the switch to bfloat16 are only remembered.
 
   void EnableONEDNN() { settings_.onednn.enabled = true; }
   void DisableONEDNN() { settings_.onednn.enabled = false; }

@@ -2,6 +2,7 @@
 #include "api/gpu.h"
 #include "api/log.h"
 #include "api/settings.h"
+#include "base/text.h"
 #include "paddle_analysis_config.h"
 
 namespace paddle {
@@ -115,7 +116,8 @@ void AnalysisConfig::Exp_DisableTensorRtSubgraph(const oarlock::NameList& variab
 
 void AnalysisConfig::EnableCustomDevice(const std::string& device_type, int device_id,
                                         Precision /*precision*/) {
-  oarlock::log_absent(oarlock::format("the device \"{}\"", device_type));
+  oarlock::log_line(oarlock::format(
+      "the device \"{}\" was asked for, but Oarlock does not support it; running on the CPU", device_type));
   settings_.other_device = device_type;
   settings_.other_device_id = device_id;
 }

@@ -3,6 +3,15 @@
 #include "backends/cuda/device.h"
 
 namespace oarlock {
+namespace {
+
+// Whether `view` is a borrowed tensor that starts among the elements of `whole`.
+bool lies_in(const Tensor& view, const Tensor& whole) {
+  const auto offset = reinterpret_cast<uintptr_t>(view.bytes()) - reinterpret_cast<uintptr_t>(whole.bytes());
+  return view.buffer().use_count() == 0 && offset < static_cast<uintptr_t>(whole.byte_size());
+}
+
+}  // namespace
 
 Handle::Handle(std::shared_ptr<Session> session, Side side, std::string_view name)
     : session_(std::move(session)), side_(side), index_(session_->find_port(side, name)) {}
@@ -32,10 +41,11 @@ void Handle::reshape(const Shape& shape) {
   note_size(size);
   slot().sized_by = seen_by_;
   if (slot().shape == shape) return;
-  slot().shape = shape;
+  Shape copy = shape;  // Whatever may fail comes before any change.
   Tensor& input = session_->inputs_[index_].tensor;
   const bool suffices = input.defined() && size <= slot().memory.byte_size() / size_of(input.dtype());
   input = suffices ? Tensor(input.dtype(), shape, input.buffer()) : Tensor();
+  slot().shape = std::move(copy);
 }
 
 const Tensor& Handle::prepare(DType dtype, bool keep_external) {
@@ -60,6 +70,11 @@ const Tensor& Handle::prepare(DType dtype, bool keep_external) {
 
 void Handle::share(Tensor memory) {
   if (side_ == Side::kInput) {
+    // A decoder feeds a result back, and the run would free that before reading it.
+    for (const auto& [result, lod] : session_->outputs_) {
+      if (lies_in(memory, result))
+        memory = Tensor(memory.dtype(), memory.shape(), Buffer(result.buffer(), memory.bytes()));
+    }
     reshape(memory.shape());
     session_->inputs_[index_].tensor = memory;
   }

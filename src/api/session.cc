@@ -4,6 +4,7 @@
 
 #include "api/gpu.h"
 #include "api/log.h"
+#include "api/model_paths.h"
 #include "api/settings.h"
 #include "backends/cuda/device.h"
 #include "backends/device_inputs.h"
@@ -17,9 +18,9 @@ namespace {
 
 Program read_configured_program(const Settings& settings) {
   if (settings.prog_buffer) return read_program_from_memory(*settings.prog_buffer, *settings.params_buffer);
-  const std::string& model = settings.model_dir.empty() ? settings.prog_file : settings.model_dir;
+  const auto [model, params] = model_paths(settings);
   require(!model.empty(), "the config names no model; give it a folder, or a program and its weights");
-  return read_program(model, settings.model_dir.empty() ? settings.params_file : "");
+  return read_program(model, params);
 }
 
 std::shared_ptr<const Model> load_model(const Settings& settings) {
@@ -154,11 +155,6 @@ void Session::run() {
 }
 
 void Session::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs) {
-  const std::vector<Port>& declared = ports(Side::kInput);
-  for (size_t i = 0; i < std::min(inputs.size(), declared.size()); ++i) {
-    require(inputs[i].tensor.defined() || !declared[i].needed,
-            "the input \"{}\" has no data; set it before the run", declared[i].name);
-  }
   context_.run(inputs, outputs);
 }
 

@@ -42,7 +42,8 @@ void PaddleBuf::Reset(void* data, size_t length) {
   // Borrowing one's own memory must not free it.
   if (data != data_) owned_ = nullptr;
   data_ = data;
-  length_ = capacity_ = length;
+  length_ = length;
+  capacity_ = data == nullptr ? 0 : length;
 }
 
 void PaddleBuf::SetLength(size_t length) {

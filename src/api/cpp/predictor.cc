@@ -1,13 +1,10 @@
 #include "api/cpp/predictor.h"
 
-#include <filesystem>
-#include <fstream>
-#include <iterator>
-
 #include "api/cpp/boundary.h"
 #include "api/data_type.h"
 #include "api/handle.h"
 #include "api/log.h"
+#include "base/whole_file.h"
 
 namespace oarlock {
 namespace {
@@ -40,11 +37,7 @@ bool succeeds(const Body& body) {
 }  // namespace
 
 ValuePredictor::ValuePredictor(std::shared_ptr<Session> session, const Settings& settings, Matching matching)
-    : ValuePredictor(
-          std::move(session),
-          Origin{settings.prog_buffer,
-                 settings.model_dir.empty() ? settings.prog_file : settings.model_dir + "/__model__"},
-          matching) {}
+    : ValuePredictor(std::move(session), Origin{settings.prog_buffer, model_paths(settings)}, matching) {}
 
 ValuePredictor::ValuePredictor(std::shared_ptr<Session> session, Origin origin, Matching matching)
     : session_(std::move(session)), origin_(std::move(origin)), matching_(matching) {}
@@ -82,13 +75,8 @@ uint64_t ValuePredictor::TryShrinkMemory() {
 
 std::string ValuePredictor::GetSerializedProgram() const {
   if (origin_.buffer) return *origin_.buffer;
-  std::error_code error;
-  if (!std::filesystem::is_regular_file(origin_.file, error)) {
-    throw paddle::platform::EnforceNotMet(
-        format("{} is not a file; give the config the program's own path to have it back", origin_.file));
-  }
-  std::ifstream file(origin_.file, std::ios::binary);
-  return {std::istreambuf_iterator<char>(file), {}};
+  return at_boundary(
+      [&] { return read_whole_file(find_model_files(origin_.paths.model, origin_.paths.params).program); });
 }
 
 std::map<std::string, Shape> ValuePredictor::shapes(Side side) const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "api/model_paths.h"
 #include "api/session.h"
 #include "paddle_api.h"
 
@@ -43,7 +44,7 @@ class ValuePredictor final : public paddle::PaddlePredictor {
   // Where the program's bytes are. The weights' buffer is not kept.
   struct Origin {
     std::shared_ptr<const std::string> buffer;
-    std::string file;
+    ModelPaths paths;
   };
 
   ValuePredictor(std::shared_ptr<Session> session, Origin origin, Matching matching);

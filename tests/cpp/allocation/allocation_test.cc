@@ -83,6 +83,18 @@ TEST(FailedAllocations, WhileBindingAndRunning) {
   });
 }
 
+TEST(FailedAllocations, WhileReshapingLeaveNoStaleShape) {
+  Predictor parent(config_of("outer"));
+  fail_each_allocation([&](const auto& inject) {
+    const auto predictor = parent.Clone();
+    square_of(*predictor, 8);
+    const auto input = predictor->GetInputHandle(predictor->GetInputNames()[0]);
+    inject([&] { input->Reshape({2}); });
+    input->Reshape({2});
+    ASSERT_EQ(input->shape(), std::vector{2});
+  });
+}
+
 TEST(FailedAllocations, WhileALoopCompilesItsBody) {
   const paddle_infer::Config config = config_of("loop");
   fail_each_allocation([&](const auto& inject) {

@@ -63,11 +63,12 @@ TEST_F(Infer, LoadsFromFilesPrefixesAndBuffers) {
   Config from_memory;
   from_memory.SetModelBuffer(program.data(), program.size(), weights.data(), weights.size());
   for (const Config& each :
-       {from_memory, Config(fixture("dense/model")), Config(fixture("dense"), "model")}) {
-    expect_right_answer(*paddle_infer::CreatePredictor(each));
+       {from_memory, config, Config(fixture("dense/model")), Config(fixture("dense"), "model"),
+        Config(fixture("dense/model.pdmodel")), Config(fixture("dense/model.pdmodel"), "")}) {
+    Predictor loaded(each);
+    expect_right_answer(loaded);
+    EXPECT_EQ(loaded.Clone()->GetSerializedProgram(), program);
   }
-  EXPECT_EQ(Predictor(from_memory).GetSerializedProgram(), program);
-  EXPECT_EQ(Predictor(Config(fixture("dense/model.pdmodel"), "")).GetSerializedProgram(), program);
   EXPECT_THAT(error_of([] { paddle_infer::CreatePredictor(Config()); }), HasSubstr("names no model"));
 }
 
@@ -76,6 +77,17 @@ TEST_F(Infer, FilesReplaceAFolderUnlessTheyAreEmpty) {
   expect_right_answer(*paddle_infer::CreatePredictor(config));
   config.SetModel(fixture("sequence/model.pdmodel"), "");
   EXPECT_THAT(Predictor(config).GetInputNames(), ElementsAre("rows"));
+}
+
+TEST_F(Infer, TheWeightsFileServesAnyModelButAFolder) {
+  config.SetParamsFile("absent");
+  expect_right_answer(*paddle_infer::CreatePredictor(config));
+  config.SetModel(fixture("dense/model.pdmodel"));
+  EXPECT_THAT(error_of([&] { paddle_infer::CreatePredictor(config); }), HasSubstr("cannot open \"absent\""));
+
+  Config replaced("earlier.pdmodel", "earlier.pdiparams");
+  replaced.SetModel(fixture("dense/model.pdmodel"));
+  expect_right_answer(*paddle_infer::CreatePredictor(replaced));
 }
 
 TEST_F(Infer, HandlesSurviveRunsShapesShrinkingAndThePredictor) {
@@ -123,6 +135,21 @@ TEST_F(Infer, SharedMemoryIsReadInPlaceAndNeverWritten) {
   EXPECT_EQ(shared[0], 4);
   feed_recorded(*predictor);
   EXPECT_THAT(error_of([&] { predictor->Run(); }), HasSubstr("does not fit the float32[1,2]"));
+}
+
+TEST_F(Infer, AResultMayBeSharedWithTheNextRun) {
+  feed_recorded(*predictor);
+  predictor->Run();
+  const auto y = predictor->GetInputHandle("y");
+  for (int round = 0; round < 5; ++round) {
+    const std::vector<float> before = read(*sum);
+    y->ShareExternalData(sum->data<float>(nullptr, nullptr), sum->shape(), PlaceType::kCPU);
+    predictor->Run();
+    EXPECT_EQ(read(*y), before);
+    std::vector<float> expected = recorded("hidden");
+    std::ranges::transform(expected, before, expected.begin(), std::plus());
+    EXPECT_EQ(read(*sum), expected);
+  }
 }
 
 TEST_F(Infer, MisuseIsExplainedAndTheNextRunWorks) {

@@ -128,6 +128,10 @@ TEST(Native, ReusesOutputMemoryWithExactLengths) {
   ASSERT_TRUE(predictor->Run(one_row, &outputs));
   EXPECT_THAT(lent, ElementsAre(1, 0));
   EXPECT_THAT(error_of([&] { predictor->Run({y(), x()}, &outputs); }), HasSubstr("borrows 8 bytes"));
+
+  outputs[0].data.Reset(nullptr, 8);
+  ASSERT_TRUE(predictor->Run(one_row, &outputs));
+  EXPECT_THAT(values_of(outputs[0]), ElementsAre(1, 0));
 }
 
 TEST(Native, InputsMayBeLongMisalignedOrTheOutputsThemselves) {
