@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "backends/half_range.h"
+
 namespace oarlock::cuda {
 namespace {
 
@@ -20,12 +22,7 @@ bool keeps_range(const Node& node) {
   const auto* map = node.as<core::Map>();
   if (map == nullptr)
     return is_view(node) || is_any<core::Concat, core::Update, core::Gather, core::Pool, core::Resize>(node);
-  using enum ScalarOp;
-  if (map->op == kMultiply) return !node.inputs[0].is(node.inputs[1]);
-  if (map->op == kDivide) return node.inputs[1].is_constant();
-  constexpr std::array kBounded{kAdd,   kSubtract, kNegate, kAbs,       kMin,  kMax,
-                                kLeaky, kSigmoid,  kTanh,   kHardSwish, kGelu, kSelect};
-  return std::ranges::count(kBounded, map->op) != 0;
+  return map->op == ScalarOp::kSelect || keeps_half_range(map->op, node.inputs);
 }
 
 // The values that may be kept in float16: those of products and normalisations, and what follows from them

@@ -1,22 +1,14 @@
 #include "backends/cuda/layers.h"
 
-#include <cmath>
 #include <unordered_set>
 
+#include "backends/half_range.h"
 #include "passes/named_operators.h"
 
 namespace oarlock::cuda {
 namespace {
 
 Value first_output(Node& node) { return {node.shared_from_this(), 0}; }
-
-bool fits_half(const Value& value) {
-  constexpr float kLargestHalf = 65504;
-  const auto* stored = value.node().as<core::Constant>();
-  if (stored == nullptr || value.dtype() != DType::kFloat32) return true;
-  const Tensor tensor = stored->weight->tensor();
-  return std::ranges::all_of(tensor.elements<float>(), [](float x) { return std::abs(x) <= kLargestHalf; });
-}
 
 // cuDNN's attention is for float16. The generated one reads the keys once for each query, which beats two
 // products and a softmax only for small heads.

@@ -1,6 +1,7 @@
 // The functions of a Map.
 #include <numbers>
 
+#include "backends/half_range.h"
 #include "backends/onnx/writer.h"
 
 namespace oarlock::onnx {
@@ -45,15 +46,6 @@ const char* same_function(ScalarOp op) {
   }
 }
 
-// Biases, scales, shortcuts and activations. A square or a quotient too easily leaves float16's range.
-bool is_safe_in_half(ScalarOp op, const Values& operands) {
-  constexpr std::array kSafe{ScalarOp::kAdd,     ScalarOp::kSubtract, ScalarOp::kMin,
-                             ScalarOp::kMax,     ScalarOp::kTanh,     ScalarOp::kHardSwish,
-                             ScalarOp::kSigmoid, ScalarOp::kGelu,     ScalarOp::kLeaky};
-  if (op == ScalarOp::kMultiply) return !operands[0].is(operands[1]);
-  return op == ScalarOp::kDivide ? operands[1].is_constant() : std::ranges::count(kSafe, op) != 0;
-}
-
 Wire is_negative(Writer& w, const Wire& x) { return w.compare("Less", x, w.number(0, x.dtype)); }
 Wire is_zero(Writer& w, const Wire& x) { return w.compare("Equal", x, w.number(0, x.dtype)); }
 Wire below_half(Writer& w, const Wire& x) {
@@ -78,9 +70,13 @@ std::optional<Wire> float_function(ScalarOp op, Writer& w, const Wires& operands
   const auto with = [&](const char* type, const Wire& a, double b) {
     return w.add(type, {a, w.number(b, a.dtype)});
   };
+  // Even one number must stay an operand if the result has its axes from it.
+  const auto setting = [&] {
+    return w.input(0).rank() >= w.input(1).rank() ? scalar_constant(w.input(1)) : std::nullopt;
+  };
   switch (op) {
     case ScalarOp::kMax:
-      return scalar_constant(w.input(1)) == 0 ? std::optional(w.add("Relu", {x})) : std::nullopt;
+      return setting() == 0 ? std::optional(w.add("Relu", {x})) : std::nullopt;
     case ScalarOp::kTrunc:
       return truncated(w, x);
     case ScalarOp::kRoundAway: {
@@ -102,8 +98,7 @@ std::optional<Wire> float_function(ScalarOp op, Writer& w, const Wires& operands
       return with("Mul", w.add("Mul", {x, with("Add", erf, 1)}), 0.5);
     }
     case ScalarOp::kLeaky:
-      if (const std::optional<double> slope = scalar_constant(w.input(1));
-          slope && x.dtype != DType::kFloat64)
+      if (const std::optional<double> slope = setting(); slope && x.dtype != DType::kFloat64)
         return w.add("LeakyRelu", {x}, {{"alpha", static_cast<float>(*slope)}});
       return w.where(is_negative(w, x), w.add("Mul", {x, y}), x);
     case ScalarOp::kRemainder:
@@ -171,7 +166,7 @@ void write(const core::Map& op, Writer& w) {
   if (op.op == ScalarOp::kLog && last.node().as<core::Softmax>() != nullptr)
     return w.define(w.add("Log", {clamped_softmax(w, last.node(), order)}), order);
   DType dtype = logical_function(op.op) != nullptr ? last.dtype() : arithmetic_type(last.dtype());
-  if (dtype == DType::kFloat32 && is_safe_in_half(op.op, w.inputs())) dtype = w.following_type(w.inputs());
+  if (dtype == DType::kFloat32 && keeps_half_range(op.op, w.inputs())) dtype = w.following_type(w.inputs());
   Wires operands;
   for (const Value& operand : w.inputs()) {
     const bool is_condition = op.op == ScalarOp::kSelect && operands.empty();

@@ -125,6 +125,12 @@ std::optional<float> scale_of(Writer& w, const core::Resize& op, int axis) {
   return w.equivalent(scaled(input, scale), output) ? std::optional(scale) : std::nullopt;
 }
 
+bool is_exact_scale(Writer& w, double scale, int axis) {
+  const std::optional<int64_t> input = w.known(input_extent(w, axis));
+  const double size = scale * static_cast<double>(input.value_or(1));
+  return size == std::trunc(size);
+}
+
 Wire resize(Writer& w, const core::Resize& op, const Wire& x) {
   // Up to here, the float32 reciprocal of a whole number is not below the true one.
   constexpr float kMaxExactScale = 16;
@@ -152,6 +158,9 @@ Wire resize(Writer& w, const core::Resize& op, const Wire& x) {
   if (whole || has_scale) {
     if (scales[0] == 0 || scales[1] == 0)
       unsupported("a scale that does not give the size has no form in ONNX");
+    // TensorRT samples by the ratio of the two sizes, whatever the scale.
+    w.refuse_for_tensorrt(!is_exact_scale(w, scales[0], 0) || !is_exact_scale(w, scales[1], 1),
+                          "a scale whose size may have to be rounded");
     return w.add("Resize", {x, Wire(), w.constant(Tensor::of<float>({1, 1, scales[0], scales[1]}))},
                  attributes);
   }

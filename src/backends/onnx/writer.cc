@@ -1,8 +1,8 @@
 #include "backends/onnx/writer.h"
 
-#include <cmath>
 #include <numeric>
 
+#include "backends/half_range.h"
 #include "graph/dim_expression.h"
 #include "graph/graph.h"
 
@@ -11,15 +11,6 @@ namespace {
 
 constexpr int kTensorRtMaxRank = 8;
 constexpr const char* kGivenExtents = "extents";
-
-// Whether its largest finite magnitude is 0 or a normal float16.
-bool fits_half(const Tensor& tensor) {
-  float largest = 0;
-  for (const float value : tensor.elements<float>()) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return largest == 0 || (largest >= 0x1p-14f && largest <= 65504);
-}
 
 void check_type(const TensorType& type, const Writer& writer) {
   if (is_complex(type.dtype)) unsupported("ONNX does not compute with {}", type.dtype);
@@ -148,12 +139,8 @@ Order Writer::shared_order(std::span<const Value> operands) {
 
 DType Writer::product_type(std::span<const Value> operands) {
   const DType dtype = operands.front().dtype();
-  const auto fits = [](const Value& operand) {
-    const auto* stored = operand.node().as<core::Constant>();
-    return stored == nullptr || fits_half(stored->weight->tensor());
-  };
   const bool allowed = dtype == DType::kFloat32 && options_.allows_half && options_.allows_half(*node_);
-  return allowed && std::ranges::all_of(operands, fits) ? DType::kFloat16 : dtype;
+  return allowed && std::ranges::all_of(operands, fits_half) ? DType::kFloat16 : dtype;
 }
 
 DType Writer::following_type(std::span<const Value> operands) {
