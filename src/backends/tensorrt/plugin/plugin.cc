@@ -6,6 +6,7 @@
 
 #include <NvInfer.h>
 #include <NvOnnxParser.h>
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
@@ -69,10 +70,8 @@ std::unique_ptr<T> own(T* object, const char* call) {
   return std::unique_ptr<T>(object);
 }
 
-// Each major version is an ABI of its own.
 template <class Function>
-Function* find_function(const char* library, const char* name) {
-  const std::string file = library + (".so." + std::to_string(NV_TENSORRT_MAJOR));
+Function* find_function(const std::string& file, const char* name) {
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* function = handle != nullptr ? dlsym(handle, name) : nullptr;
   if (function == nullptr) throw std::runtime_error(dlerror());  // NOLINT(concurrency-mt-unsafe)
@@ -85,31 +84,35 @@ struct EntryPoints {
     return entry_points;
   }
 
-#define OARLOCK_ENTRY(library, name) find_function<decltype(name)>(library, #name)
-  int32_t (*version)() = OARLOCK_ENTRY("libnvinfer", getInferLibVersion);
-  void* (*builder)(void*, int32_t) = OARLOCK_ENTRY("libnvinfer", createInferBuilder_INTERNAL);
-  void* (*runtime)(void*, int32_t) = OARLOCK_ENTRY("libnvinfer", createInferRuntime_INTERNAL);
-  void* (*parser)(void*, void*, int) = OARLOCK_ENTRY("libnvonnxparser", createNvOnnxParser_INTERNAL);
+#define OARLOCK_ENTRY(file, name) find_function<decltype(name)>(file, #name)
+  decltype(&cuCtxGetCurrent) get_context = OARLOCK_ENTRY("libcuda.so.1", cuCtxGetCurrent);
+  decltype(&cuCtxSetCurrent) set_context = OARLOCK_ENTRY("libcuda.so.1", cuCtxSetCurrent);
+
+  // Each major version is an ABI of its own.
+  std::string suffix = ".so." + std::to_string(NV_TENSORRT_MAJOR);
+  int32_t (*version)() = OARLOCK_ENTRY("libnvinfer" + suffix, getInferLibVersion);
+  void* (*builder)(void*, int32_t) = OARLOCK_ENTRY("libnvinfer" + suffix, createInferBuilder_INTERNAL);
+  void* (*runtime)(void*, int32_t) = OARLOCK_ENTRY("libnvinfer" + suffix, createInferRuntime_INTERNAL);
+  void* (*parser)(void*, void*, int) = OARLOCK_ENTRY("libnvonnxparser" + suffix, createNvOnnxParser_INTERNAL);
 #undef OARLOCK_ENTRY
 };
 
 trt::ILogger* logger() { return &Logger::instance(); }
 
-// Leaves the calling thread with the device that it had.
+// Leaves the calling thread with the context that it had, or with none. Going back by cudaSetDevice would
+// open a context on GPU 0 for a thread that never used it.
 class OnDevice {
  public:
-  explicit OnDevice(int device) : device_(device) {
-    check(cudaGetDevice(&previous_), "cudaGetDevice");
+  explicit OnDevice(int device) {
+    require(EntryPoints::instance().get_context(&previous_) == CUDA_SUCCESS, "cuCtxGetCurrent");
     check(cudaSetDevice(device), "cudaSetDevice");
   }
-  ~OnDevice() {
-    if (previous_ != device_) cudaSetDevice(previous_);
-  }
+  ~OnDevice() { EntryPoints::instance().set_context(previous_); }
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;
 
  private:
-  int device_, previous_ = 0;
+  CUcontext previous_ = nullptr;
 };
 
 trt::Dims to_dims(const int64_t* extents, int32_t rank) {
