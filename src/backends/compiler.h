@@ -20,6 +20,10 @@ class Compiler {
  public:
   virtual ~Compiler() = default;
   virtual std::unique_ptr<Executable> compile(const LoweredGraph& graph) const = 0;
+
+  // Frees the blocks of over `kept` bytes that it holds on a device for that workspace, and returns their
+  // size.
+  virtual int64_t shrink(const Workspace& /*workspace*/, int64_t /*kept*/) const { return 0; }
 };
 
 }  // namespace oarlock

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "backends/compiler.h"
 #include "backends/cpu/isa.h"
 #include "base/platform.h"
 #include "base/thread_pool.h"
@@ -141,7 +142,10 @@ Tensor Context::new_tensor(DType dtype, Shape shape) {
 
 int64_t Context::shrink() {
   if (std::exchange(executor_->may_have_grown_heap, false)) trim_heap();
-  return executor_->workspace.scratch.shrink(kKeptArenaBytes) + executor_->workspace.pool.release();
+  Workspace& workspace = executor_->workspace;
+  const Compiler* compiler = model_->plan().options().compiler.get();
+  return workspace.scratch.shrink(kKeptArenaBytes) + workspace.pool.release() +
+         (compiler != nullptr ? compiler->shrink(workspace, kKeptArenaBytes) : 0);
 }
 
 Profile Context::take_profile() {

@@ -218,6 +218,8 @@ bool can_finalize(const Descriptor& descriptor) {
   return true;
 }
 
+bool is_torn_down = false;
+
 }  // namespace
 
 size_t cudnnGetVersion() { return CUDNN_VERSION; }
@@ -225,11 +227,14 @@ const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "a simulated 
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   SIMULATED_CALL(cudnnStatus_t);
+  // As cuDNN does for the parts that it loads on their first use.
+  [[maybe_unused]] static const int kRegistered = std::atexit([] { is_torn_down = true; });
   *handle = new cudnnContext;
   return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  expect(!is_torn_down, "cuDNN is not called once exit has torn it down");
   delete handle;
   return CUDNN_STATUS_SUCCESS;
 }

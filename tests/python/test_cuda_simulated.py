@@ -8,6 +8,7 @@ import shutil
 import sys
 
 import mixed_support
+import numpy as np
 import pytest
 from api_support import BUILD, ROOT, run, with_python_path
 from cuda_support import (
@@ -36,6 +37,7 @@ import oarlock
 pytestmark = needs_cuda
 
 OUT_OF_MEMORY, CUBLAS_NOT_SUPPORTED, CUDNN_FAILED, ALWAYS = 2, 15, 5000, 1 << 30
+LARGE_CASE = {"picture": np.zeros((1, 3, 1024, 1024), "f4"), "ids": CASES[0]["ids"][:1]}
 
 
 class Simulator:
@@ -116,6 +118,44 @@ def test_clones_share_weights_and_have_their_own_streams_and_all_is_freed(gpu):
     pairs = "cuMemAlloc_v2,cuMemFree_v2,cuMemHostAlloc,cuMemFreeHost,cuStreamCreate,cuStreamDestroy_v2"
     counts = gpu.count(pairs + ",cuGraphInstantiateWithFlags,cuGraphExecDestroy", use)
     assert counts[::2] == counts[1::2] and min(counts) > 0
+
+
+def test_shrinking_frees_a_large_arena_and_keeps_a_small_one(gpu):
+    predictor, frees = load(), "cuMemFree_v2,cuMemFreeHost"
+    for _ in range(2):
+        check(predictor)
+    assert gpu.count(frees, predictor.try_shrink_memory) == [0, 0]
+    assert gpu.count("cuStreamBeginCapture_v2,cuGraphLaunch", lambda: check(predictor)) == [0, 1]
+
+    gpu.fail("cuLaunchKernel")  # The arena grows before the first launch, so nothing large need be simulated.
+    with pytest.raises(oarlock.Error, match="cuLaunchKernel"):
+        predict(predictor, LARGE_CASE)
+    gpu.recover()
+    freed = []
+    assert gpu.count(frees, lambda: freed.append(predictor.try_shrink_memory())) == [1, 1]
+    assert freed[0] > 2 * LARGE_CASE["picture"].nbytes
+    events = "cuMemAlloc_v2,cuStreamBeginCapture_v2,cuGraphLaunch"
+    assert [gpu.count(events, lambda: check(predictor)) for _ in range(2)] == [[1, 0, 0], [0, 1, 1]]
+
+
+def test_the_memory_limit_counts_the_arena(gpu):
+    predictor = load(tune=lambda config: config.set_memory_limit(2 * LARGE_CASE["picture"].nbytes))
+
+    def refuse():
+        with pytest.raises(oarlock.ExhaustedError, match="memory limit"):
+            predict(predictor, LARGE_CASE)
+
+    assert gpu.count("cuMemAlloc_v2", refuse) == [0]
+    check(predictor)
+
+
+def test_attention_over_one_key_is_kept_from_cudnn(gpu):
+    predictor = load(half=True)
+    (one,), (two,) = (
+        gpu.count("cudnnBackendExecute", lambda case=case: check(predictor, case, HALF_TOLERANCE))
+        for case in (case_of(1, 4, 1), case_of(1, 4, 2))
+    )
+    assert one == two - 1
 
 
 def test_tf32_is_used_only_on_request(monkeypatch):
@@ -227,7 +267,7 @@ def test_kernels_are_cached_and_a_damaged_file_is_compiled_again(tmp_path):
     (file,) = tmp_path.iterdir()
     os.truncate(file, 1000)
     assert compilations_in_a_new_process(tmp_path) == (1, "")
-    assert "are not cached" in compilations_in_a_new_process(file)[1]
+    assert "is not cached" in compilations_in_a_new_process(file)[1]
 
 
 def test_a_models_names_never_reach_the_source(tmp_path):
@@ -288,6 +328,29 @@ def test_cuda_runs_what_tensorrt_does_not(gpu, monkeypatch, capfd):
     assert os.waitpid(child, 0)[1] == 0
 
 
+def compile_caller(source, file, *flags):
+    flags += (f"-I{ROOT}/include", f"-L{BUILD}", "-lpaddle_inference", f"-Wl,-rpath,{BUILD}")
+    run(os.environ.get("CXX", "c++"), "-xc++", "-", *flags, "-o", file, input=source)
+
+
+def test_a_static_predictor_calls_no_library_that_exit_has_torn_down(tmp_path):
+    source = """
+#include "paddle_inference_api.h"
+int main(int, char** arguments) {
+  paddle_infer::Config config(arguments[1]);
+  config.EnableUseGpu(0);
+  static auto predictor = paddle_infer::CreatePredictor(config);
+  const float picture[3 * 4 * 4] = {};
+  const int64_t ids[2] = {1, 2};
+  const auto cpu = paddle_infer::PlaceType::kCPU;
+  predictor->GetInputHandle("picture")->ShareExternalData(picture, {1, 3, 4, 4}, cpu);
+  predictor->GetInputHandle("ids")->ShareExternalData(ids, {1, 2}, cpu);
+  return config.use_gpu() && predictor->Run() ? 0 : 1;
+}"""
+    compile_caller(source, tmp_path / "caller")
+    assert run(tmp_path / "caller", MODEL).stderr == ""
+
+
 def test_cpp_shares_the_gpus_memory(tmp_path):
     source = """
 #include "paddle_inference_api.h"
@@ -301,15 +364,7 @@ extern "C" void run(const char* model, const float* picture, const int64_t* ids,
   predictor->GetOutputHandle(predictor->GetOutputNames()[0])->ShareExternalData(features, {2, 32}, gpu);
   predictor->Run();
 }"""
-    flags = [
-        f"-I{ROOT}/include",
-        f"-L{BUILD}",
-        "-lpaddle_inference",
-        f"-Wl,-rpath,{BUILD}",
-        "-shared",
-        "-fPIC",
-    ]
-    run(os.environ.get("CXX", "c++"), "-xc++", "-", *flags, "-o", tmp_path / "caller.so", input=source)
+    compile_caller(source, tmp_path / "caller.so", "-shared", "-fPIC")
     case = CASES[0]
     arrays = [DeviceArray(each) for each in (case["picture"], case["ids"], 0 * case["features"])]
     ctypes.CDLL(tmp_path / "caller.so").run(bytes(MODEL), *(array.address for array in arrays))

@@ -35,6 +35,10 @@ class CudaCompiler final : public Compiler {
     });
   }
 
+  int64_t shrink(const Workspace& workspace, int64_t kept) const override {
+    return lanes_->shrink(workspace, kept);
+  }
+
  private:
   Options options_;
   Device& device_;

@@ -122,10 +122,9 @@ std::vector<void*> Device::kernels(std::span<const KernelSource> sources, const 
 }
 
 void* Device::load_module(const std::string& source, const Options& options) const {
-  const bool caches = !options.cache_folder.empty();
   const std::filesystem::path file = gpu::cache_file(options.cache_folder, gpu::kKernels, source, identity_);
   void* module = nullptr;
-  if (const std::optional<std::string> cached = caches ? gpu::read_cached(file) : std::nullopt) {
+  if (const std::optional<std::string> cached = gpu::read_cached(file)) {
     call(&Plugin::load, cached->c_str(), &module);
     return module;
   }
@@ -133,12 +132,7 @@ void* Device::load_module(const std::string& source, const Options& options) con
   size_t bytes = 0;
   call(&Plugin::compile, source.c_str(), &image, &bytes);
   call(&Plugin::load, image, &module);
-  try {
-    if (caches) gpu::write_cached(file, {image, bytes});
-  } catch (const Error& error) {
-    options.log(
-        format("CUDA kernels are not cached: {}; choose a folder with SetOptimCacheDir", error.what()));
-  }
+  gpu::write_cached(file, {image, bytes}, options.log);
   return module;
 }
 

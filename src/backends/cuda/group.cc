@@ -5,8 +5,9 @@
 
 #include "backends/cuda/binding.h"
 #include "backends/device_inputs.h"
+#include "backends/gpu/process.h"
 #include "backends/reference/loops.h"
-#include "base/fork.h"
+#include "base/run_guard.h"
 #include "graph/sampling.h"
 
 namespace oarlock::cuda {
@@ -24,6 +25,7 @@ struct Group final : Executable {
   Dims varying;
   std::shared_ptr<Lanes> lanes;
   bool captures_graphs = true;
+  mutable std::atomic<bool> has_run = false;
 };
 
 // In the words of the CPU's backends.
@@ -59,6 +61,7 @@ class GroupSession final : public Session {
     for (const auto& [slot, type] : plan_.outputs)
       outputs.emplace_back(type.dtype, (*extents_)(type.shape),
                            workspace.pool.take(binding.place(slot).bytes));
+    RunGuard::require_room(binding.arena_bytes());
     arena_ = lane_->arena(binding.arena_bytes());
     staging_ = lane_->staging(binding.staging_bytes());
     const int64_t fault = binding.place(kFaultSlot).offset;
@@ -71,6 +74,7 @@ class GroupSession final : public Session {
       throw;
     }
     wait();
+    if (!group_.has_run.exchange(true)) gpu::renew_exit_handler();
 
     std::array<int64_t, 3> report{};
     std::memcpy(report.data(), staging_ + fault, sizeof report);
@@ -87,10 +91,9 @@ class GroupSession final : public Session {
   struct Bound {
     Shape key;
     Binding binding;
-    bool has_run = false;
     int captures_left = kCaptureAttempts;
     Resource graph;
-    const std::byte* captured_arena = nullptr;
+    std::weak_ptr<void> arena;  // That of its last run, which the graph refers to.
   };
 
   void copy(void* target, const void* source, int64_t bytes) const {
@@ -121,11 +124,14 @@ class GroupSession final : public Session {
 
   void compute(Bound& bound, Profile* profile) const {
     if (profile != nullptr) return time_steps(bound.binding, *profile);
-    if (bound.captured_arena != arena_) bound.graph.reset();
-    if (!bound.graph && bound.has_run && bound.captures_left > 0 && group_.captures_graphs) capture(bound);
+    if (bound.arena.expired()) {
+      bound.graph.reset();
+    } else if (!bound.graph && bound.captures_left > 0 && group_.captures_graphs) {
+      capture(bound);
+    }
     if (bound.graph) return lane_->device().call(&Plugin::replay, lane_->stream(), bound.graph.get());
     enqueue_steps(bound.binding);
-    bound.has_run = true;
+    bound.arena = lane_->watch_arena();
   }
 
   void enqueue(const Binding& binding, size_t step) const {
@@ -158,7 +164,6 @@ class GroupSession final : public Session {
     Resource graph = device.own(captured, &Plugin::free_graph);
     if (!is_whole) return;
     bound.graph = std::move(graph);
-    bound.captured_arena = arena_;
     bound.captures_left = kCaptureAttempts;
   }
 
@@ -183,15 +188,6 @@ class GroupSession final : public Session {
 std::unique_ptr<Session> Group::start() const { return std::make_unique<GroupSession>(*this); }
 
 }  // namespace
-
-std::shared_ptr<Lane> Lanes::of(const Workspace& workspace) {
-  const DelayFork delay;
-  const std::lock_guard lock(mutex_);
-  std::erase_if(lanes_, [](const auto& each) { return each.second.expired(); });
-  std::shared_ptr<Lane> lane = lanes_[&workspace].lock();
-  if (!lane) lanes_[&workspace] = lane = std::make_shared<Lane>(device_);
-  return lane;
-}
 
 std::unique_ptr<Executable> make_group(Plan plan, std::shared_ptr<Lanes> lanes, bool captures_graphs) {
   auto group = std::make_unique<Group>();

@@ -1,5 +1,7 @@
 #include "backends/cuda/lane.h"
 
+#include "base/fork.h"
+
 namespace oarlock::cuda {
 
 Lane::Lane(const Device& device) : device_(device) {
@@ -23,6 +25,14 @@ std::byte* Lane::reserve(Block& block, MemoryKind kind, int64_t bytes) {
   return static_cast<std::byte*>(block.memory.get());
 }
 
+int64_t Lane::shrink(int64_t kept) {
+  int64_t freed = 0;
+  for (Block* block : {&arena_, &staging_}) {
+    if (block->bytes > kept) freed += std::exchange(*block, {}).bytes;
+  }
+  return freed;
+}
+
 LibraryPlan Lane::plan(const Operation& operation) {
   constexpr size_t kMostPlans = 4096;  // Those that are in use outlive the table.
   std::string key(reinterpret_cast<const char*>(&operation), sizeof operation);
@@ -33,6 +43,22 @@ LibraryPlan Lane::plan(const Operation& operation) {
   device_.call(&Plugin::plan, stream(), &operation, &handle, &plan.scratch_bytes);
   if (handle != nullptr) plan.handle = device_.own(handle, &Plugin::free_plan, stream_);
   return plans_[std::move(key)] = plan;
+}
+
+std::shared_ptr<Lane> Lanes::of(const Workspace& workspace) {
+  const DelayFork delay;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(lanes_, [](const auto& each) { return each.second.expired(); });
+  std::shared_ptr<Lane> lane = lanes_[&workspace].lock();
+  if (!lane) lanes_[&workspace] = lane = std::make_shared<Lane>(device_);
+  return lane;
+}
+
+int64_t Lanes::shrink(const Workspace& workspace, int64_t kept) {
+  const DelayFork delay;
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Lane> lane = lanes_[&workspace].lock();
+  return lane ? lane->shrink(kept) : 0;
 }
 
 }  // namespace oarlock::cuda

@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "backends/backend.h"
 #include "backends/cuda/device.h"
 
 namespace oarlock::cuda {
@@ -24,6 +25,12 @@ class Lane {
   std::byte* arena(int64_t bytes) { return reserve(arena_, MemoryKind::kDevice, bytes); }
   std::byte* staging(int64_t bytes) { return reserve(staging_, MemoryKind::kPinned, bytes); }
 
+  // It expires when the arena is freed, even if the next one has the same address.
+  std::weak_ptr<void> watch_arena() const { return arena_.memory; }
+
+  // Frees whichever of the two has over `kept` bytes, and returns their size.
+  int64_t shrink(int64_t kept);
+
   LibraryPlan plan(const Operation& operation);
 
  private:
@@ -38,6 +45,19 @@ class Lane {
   Resource stream_;
   Block arena_, staging_;
   std::unordered_map<std::string, LibraryPlan> plans_;  // By the bytes of the operation.
+};
+
+// Gives all the groups that run in one workspace, which is one clone's, the same lane.
+class Lanes {
+ public:
+  explicit Lanes(const Device& device) : device_(device) {}
+  std::shared_ptr<Lane> of(const Workspace& workspace);
+  int64_t shrink(const Workspace& workspace, int64_t kept);
+
+ private:
+  const Device& device_;
+  std::mutex mutex_;
+  std::map<const Workspace*, std::weak_ptr<Lane>> lanes_;
 };
 
 }  // namespace oarlock::cuda

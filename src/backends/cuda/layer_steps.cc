@@ -64,8 +64,7 @@ LibraryCall LayerPlanner::convolution(const Layer& layer) {
   const Value &x = node.inputs[0], &filter = node.inputs[1];
   const auto* conv = node.as<core::Conv>();
   LibraryCall call{
-      {.kind = conv != nullptr ? OperationKind::kConvolution : OperationKind::kTransposedConvolution,
-       .groups = conv != nullptr ? conv->groups : 1}};
+      {.kind = conv != nullptr ? OperationKind::kConvolution : OperationKind::kTransposedConvolution}};
   for (const int axis : {0, 1}) {
     const WindowAxis& window =
         (conv != nullptr ? conv->window : node.as<core::ConvTranspose>()->window)[axis];

@@ -56,9 +56,8 @@ Plan make_plan(const Values& outputs, Device& device, const Options& options) {
     for (size_t i = 0; i < results.size(); ++i) builder.assign(output(i), results[i]);
   }
   for (const Value& output : outputs) add_output(builder, output);
-  Plan plan = std::move(builder.plan);
-  plan.kernels = device.kernels(std::exchange(plan.sources, {}), options);
-  return plan;
+  builder.plan.kernels = device.kernels(builder.sources, options);
+  return std::move(builder.plan);
 }
 
 }  // namespace oarlock::cuda

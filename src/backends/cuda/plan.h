@@ -84,7 +84,6 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Output> outputs;
   std::vector<FaultSite> fault_sites;
-  std::vector<KernelSource> sources;  // Dropped once `kernels` has them.
   std::vector<void*> kernels;
 
   // All that the tables depend on, beside their sizes.

@@ -86,8 +86,8 @@ SlotId PlanBuilder::filter(const Node& node, const std::array<int, 4>& order, DT
 }
 
 size_t PlanBuilder::add_kernel(KernelSource source) {
-  plan.sources.push_back(std::move(source));
-  return plan.sources.size() - 1;
+  sources.push_back(std::move(source));
+  return sources.size() - 1;
 }
 
 int64_t PlanBuilder::add_fault_site(FaultSite::Kind kind, const Node& node) {

@@ -36,6 +36,7 @@ class PlanBuilder {
   DType dtype(SlotId slot) const { return plan.slots[slot].dtype; }
 
   Plan plan;
+  std::vector<KernelSource> sources;  // Of the plan's kernels.
 
  private:
   using Key = std::pair<const Node*, int>;

@@ -8,7 +8,7 @@
 
 namespace oarlock::cuda {
 
-inline constexpr int32_t kInterfaceVersion = 1;
+inline constexpr int32_t kInterfaceVersion = 2;
 
 // Of all memory that is given to `execute`.
 inline constexpr int64_t kDeviceAlignment = 256;
@@ -42,7 +42,7 @@ struct Operation {
 
   OperationKind kind;
   int64_t half;  // Of every tensor, which is otherwise float32. Sums are float32 either way.
-  int64_t allows_tf32, relu, groups;
+  int64_t allows_tf32, relu;
   double scale;
   std::array<Axis, 2> window;
   std::array<LayoutOf<int64_t>, kRoles> tensors;

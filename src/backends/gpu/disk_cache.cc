@@ -48,10 +48,12 @@ std::string digest(std::string_view bytes) {
 
 fs::path cache_file(const fs::path& folder, const CacheKind& kind, std::string_view source,
                     std::string_view settings) {
+  if (folder.empty()) return {};
   return folder / format("{}{}{}", kind.prefix, digest(digest(source).append(settings)), kind.extension);
 }
 
 std::optional<std::string> read_cached(const fs::path& file) {
+  if (file.empty()) return std::nullopt;
   std::string content;
   try {
     content = read_whole_file(file);
@@ -66,12 +68,18 @@ std::optional<std::string> read_cached(const fs::path& file) {
   return content;
 }
 
-void write_cached(const fs::path& file, std::string content) {
+void write_cached(const fs::path& file, std::string content, void (*log)(const std::string& line)) {
+  if (file.empty()) return;
   std::error_code ignored;  // Writing the file will say what is wrong.
   fs::create_directories(file.parent_path(), ignored);
   content += digest(content);
-  write_whole_file(file, content);
-  drop_old_files(file.parent_path());
+  try {
+    write_whole_file(file, content);
+    drop_old_files(file.parent_path());
+  } catch (const Error& error) {
+    log(format("the GPU's compiled code is not cached: {}; choose a folder with SetOptimCacheDir",
+               error.what()));
+  }
 }
 
 }  // namespace oarlock::gpu

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/fork.h"
 #include "base/platform.h"
 
 namespace oarlock::gpu {
@@ -61,14 +62,20 @@ class Queue {
 }  // namespace
 
 void note_gpu_in_use() {
+  const DelayFork delay;
   static std::once_flag once;
   std::call_once(once, [] {
     on_fork_in_child([] { is_forked = true; });
-    // Handlers run in reverse, so this one comes before the GPU's libraries are torn down.
-    static_cast<void>(std::atexit([] {
-      if (!is_forked) Queue::instance().stop();
-    }));
+    renew_exit_handler();
   });
+}
+
+// Handlers run in reverse, so this one comes before all that the GPU's libraries have registered so far.
+void renew_exit_handler() {
+  const DelayFork delay;
+  static_cast<void>(std::atexit([] {
+    if (!is_forked) Queue::instance().stop();
+  }));
 }
 
 bool may_call_gpu() { return !is_forked && !is_exiting; }

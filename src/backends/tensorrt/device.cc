@@ -44,6 +44,7 @@ std::string Device::build(OarlockBuild request, const std::function<bool()>& is_
 Device::Handle Device::load_engine(std::string_view plan) const {
   void* engine = nullptr;
   check(library_->load_engine(index_, plan.data(), plan.size(), &engine));
+  gpu::renew_exit_handler();
   return {engine, [library = library_](void* self) {
             if (gpu::may_call_gpu()) library->free_engine(self);
           }};

@@ -36,13 +36,11 @@ Engine make_engine(const Blueprint& blueprint, const Bounds& bounds,
   const Device& device = blueprint.device;
   // These bytes hold the graph, the weights and the precision.
   const std::string onnx = onnx::serialize(blueprint.model);
-  const bool caches = !options.cache_folder.empty();
   const std::filesystem::path file =
       gpu::cache_file(options.cache_folder, gpu::kEngines, onnx,
                       format("{} {} {} {} {} {}", bounds.least, bounds.usual, bounds.greatest,
                              options.workspace_bytes, options.optimization_level, device.identity()));
-  if (Device::Handle cached = caches ? load_cached(device, file) : nullptr)
-    return {std::move(cached), bounds};
+  if (Device::Handle cached = load_cached(device, file)) return {std::move(cached), bounds};
 
   const std::vector<OarlockInputRange> ranges = input_ranges(blueprint, bounds);
   std::string plan = device.build({.optimization_level = options.optimization_level,
@@ -53,12 +51,7 @@ Engine make_engine(const Blueprint& blueprint, const Bounds& bounds,
                                    .input_count = ranges.size()},
                                   is_cancelled);
   Engine engine{device.load_engine(plan), bounds};
-  try {
-    if (caches) gpu::write_cached(file, std::move(plan));
-  } catch (const Error& error) {
-    options.log(
-        format("a TensorRT engine is not cached: {}; choose a folder with SetOptimCacheDir", error.what()));
-  }
+  gpu::write_cached(file, std::move(plan), options.log);
   return engine;
 }
 

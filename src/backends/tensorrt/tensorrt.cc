@@ -36,6 +36,10 @@ class MixedCompiler final : public Compiler {
     });
   }
 
+  int64_t shrink(const Workspace& workspace, int64_t kept) const override {
+    return options_->native ? options_->native->shrink(workspace, kept) : 0;
+  }
+
  private:
   std::shared_ptr<const Options> options_;
   Device device_;

@@ -94,8 +94,7 @@ struct Layer {
 
   Operation operation(bool half) const {
     const int64_t room = side + window.before + window.after - (size - 1) * window.dilation - 1;
-    Operation result{
-        .kind = OperationKind::kConvolution, .half = half, .groups = groups, .window = {window, window}};
+    Operation result{.kind = OperationKind::kConvolution, .half = half, .window = {window, window}};
     result.tensors[kInput] = picture(batch, inputs, side);
     result.tensors[kWeight] = picture(outputs, inputs / groups, size);
     result.tensors[kOutput] = picture(batch, outputs, room / window.stride + 1);

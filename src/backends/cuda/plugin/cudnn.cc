@@ -110,8 +110,9 @@ class Cudnn final : public Library {
   std::unique_ptr<ChosenAlgorithm> choose(const Operation& operation) override {
     if (operation.kind != OperationKind::kAttention) return choose(operation, false);
     const size_t version = cudnnGetVersion();
-    if (version == 91000 || version == 91001)
-      return nullptr;  // NVIDIA's own front end refuses their attention.
+    // NVIDIA's own front end refuses the attention of these versions, and PyTorch keeps a single key from
+    // cuDNN.
+    if (version == 91000 || version == 91001 || operation.tensors[kWeight].shape[3] == 1) return nullptr;
     std::unique_ptr<ChosenAlgorithm> for_any_shape = choose(operation, true);
     return for_any_shape ? std::move(for_any_shape) : choose(operation, false);
   }
