@@ -8,6 +8,10 @@
 namespace oarlock::reference {
 
 void check_indices(std::span<const int64_t> indices, int64_t extent) {
+  // A loop without a branch is vectorised. The sign bit is set by any index that is out of range.
+  uint64_t signs = 0;
+  for (const uint64_t index : indices) signs |= index | (extent - 1 - index);
+  if (static_cast<int64_t>(signs) >= 0) return;
   for (const int64_t index : indices) {
     require(index >= 0 && index < extent, "the index {} is out of range: it must be at least 0 and below {}",
             index, extent);
