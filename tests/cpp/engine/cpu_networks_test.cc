@@ -86,6 +86,17 @@ TEST(CpuConvolution, DepthwiseKeepsNanAndInfinityInTheirWindows) {
   });
 }
 
+TEST(CpuConvolution, DepthwiseWithWindowsOfAnyWidth) {
+  expect_on_random_graphs(20, kLongSum, [](Sketch& sketch) -> Values {
+    Random& random = sketch.choices;
+    const int64_t width = random.between(1, 15);
+    const Window window{random_window(random, false), {width, 1, 1, random.between(0, width), width / 2}};
+    const int64_t channels = random.pick({16, 20, 33});
+    const Value x = sketch.coarse_input(picture_shape(sketch.data, window, channels), true);
+    return {with_epilogue(sketch, convolve(sketch, x, channels, window, channels))};
+  });
+}
+
 TEST(CpuConvolution, DepthwiseOnRowsTooWideForTheCache) {
   expect_on_random_graphs(1, kLongSum, [](Sketch& sketch) -> Values {
     const Window window{{7, 2, 1, 3, 3}, {3, 2, 1, 1, 2}};
@@ -175,6 +186,29 @@ TEST(CpuConvolution, ByWinogradWithLargeDilatedOrGroupedWindows) {
       const Value x = sketch.input(
           {1, sketch.data.between(10, 13), sketch.data.between(11, 14), groups * random.pick({20, 24, 33})});
       return {with_epilogue(sketch, convolve(sketch, x, groups * random.pick({24, 32, 70}), window, groups))};
+    };
+    by_winograd += std::ranges::count(expect_as_reference(draw, kWinogradSum, seed, 1).steps, "winograd");
+  });
+  EXPECT_GT(by_winograd, 0);
+}
+
+TEST(CpuConvolution, ByWinogradAlongOneAxis) {
+  int by_winograd = 0;
+  for_each_seed(16, [&](uint64_t seed) {
+    const auto draw = [](Sketch& sketch) -> Values {
+      Random& random = sketch.choices;
+      Window window{{random.pick({3, 3, 5, 9}), 1, random.pick({1, 1, 2, 3})},
+                    {1, 1, random.pick({1, 1, 2}), random.pick({0, 0, 1}), random.pick({0, 0, 1})}};
+      window[0].before = window[0].after = window[0].span() / 2;
+      const int64_t groups = random.pick({1, 1, 2});
+      Shape shape{sketch.data.between(1, 3), sketch.data.between(20, 30), sketch.data.pick({1, 1, 3}),
+                  groups * random.pick({24, 33, 130})};
+      if (random.one_in(2)) {
+        std::swap(window[0], window[1]);
+        std::swap(shape[1], shape[2]);
+      }
+      return {with_epilogue(
+          sketch, convolve(sketch, sketch.input(shape), groups * random.pick({24, 80}), window, groups))};
     };
     by_winograd += std::ranges::count(expect_as_reference(draw, kWinogradSum, seed, 1).steps, "winograd");
   });

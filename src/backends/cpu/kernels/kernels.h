@@ -139,11 +139,15 @@ struct DepthwiseRow {
   void* output;
   Epilogue epilogue;
   const void* residual;
+
+  // Another output row to compute, or null. Its first rows of input are the last `shared_rows` of this one's.
+  const DepthwiseRow* below;
+  int64_t shared_rows;
 };
 
-// Winograd's F(4x4, 3x3) turns each 6x6 tile into 36 independent products. A transformed array is
-// [36][tiles or input channels][channels], with `point_stride` between its 36 parts.
-inline constexpr int kWinogradPoints = 36;
+// Winograd's F(4, 3) turns 6 pixels along an axis into 6 independent products, and along both axes a 6x6 tile
+// into 36. A transformed array is [points][tiles or input channels][channels], with `point_stride` between
+// its parts.
 
 struct WinogradInput {
   const float* rows[6];  // Null outside the picture.
@@ -179,6 +183,13 @@ struct WinogradOutput {
   int64_t width, pixel_stride, channels;
   Epilogue epilogue;
   int64_t first_channel;
+};
+
+struct WinogradKernels {
+  // From a block's taps of `count` weights, each null for zeros, to [points][count]. Count is whole vectors.
+  void (*weights)(const float* const (&taps)[9], int64_t count, float* transformed, int64_t point_stride);
+  void (*input)(const WinogradInput& input);
+  void (*output)(const WinogradOutput& output);
 };
 
 // The functions of the elementwise interpreter, as in graph/scalar_op.h.
@@ -292,12 +303,8 @@ struct Kernels {
   void (*finish_pixels)(const float* x, int64_t stride, int64_t pixels, int64_t channels,
                         const Epilogue& epilogue, int64_t first_channel, float* out, int64_t out_stride);
 
-  // From nine taps of `count` weights, each null for zeros, to [36][count], where count is whole vectors.
-  void (*winograd_weights)(const float* const (&taps)[9], int64_t count, float* transformed,
-                           int64_t point_stride);
-  void (*winograd_input)(const WinogradInput& input);
+  WinogradKernels winograd_down, winograd_across, winograd_both;
   void (*winograd_products)(const WinogradProducts& products);  // Null with too few registers.
-  void (*winograd_output)(const WinogradOutput& output);
 
   // Unused operands may be anything. `out` may be an operand.
   void (*map)(VectorOp op, const float* a, const float* b, const float* c, float* out, int64_t count);

@@ -1,6 +1,8 @@
-// The transforms of Winograd's F(4x4, 3x3) at the points 0, +-a, +-b and infinity, with a = 1/sqrt 2 and b =
-// sqrt 2. These points lose about five times less precision than the textbook's 1 and 2. Each transform is
-// its one-dimensional form applied along both axes. The 36 points are stored column by column.
+// The transforms of Winograd's F(4, 3) at the points 0, +-a, +-b and infinity, with a = 1/sqrt 2 and b =
+// sqrt 2. These points lose about five times less precision than the textbook's 1 and 2.
+//
+// A tile has kHigh by kWide points, stored column by column. Each is 6, or 1 for an axis that is left as it
+// is.
 #include "backends/cpu/kernels/tile.h"
 
 namespace oarlock::cpu::OARLOCK_ISA {
@@ -9,8 +11,18 @@ namespace {
 constexpr float kA = 0.70710678118654752f;
 constexpr float kB = 1.41421356237309505f;
 
+template <int kSide>
+constexpr int kTaps = kSide == 6 ? 3 : 1;
+template <int kSide>
+constexpr int kOutputs = kSide == 6 ? 4 : 1;
+
+OARLOCK_INLINE void transform_weights(const Vec (&in)[1], Vec (&out)[1]) { out[0] = in[0]; }
+OARLOCK_INLINE void transform_input(const Vec (&in)[1], Vec (&out)[1]) { out[0] = in[0]; }
+OARLOCK_INLINE void transform_output(const Vec (&in)[1], Vec (&out)[1]) { out[0] = in[0]; }
+
 // The filter's polynomial at each point, over the product of that point's distances to the others.
-OARLOCK_INLINE void transform_weights(Vec g0, Vec g1, Vec g2, Vec (&out)[6]) {
+OARLOCK_INLINE void transform_weights(const Vec (&g)[3], Vec (&out)[6]) {
+  const auto& [g0, g1, g2] = g;
   const Vec even_a = hn::MulAdd(g2, splat(-1.f / 3), g0 * splat(-2.f / 3));
   const Vec even_b = hn::MulAdd(g2, splat(1.f / 3), g0 * splat(1.f / 6));
   out[0] = g0;
@@ -45,39 +57,53 @@ OARLOCK_INLINE void transform_output(const Vec (&m)[6], Vec (&out)[4]) {
   out[3] = hn::MulAdd(difference_a, splat(kA / 2), hn::MulAdd(difference_b, splat(kB * 2), m[5]));
 }
 
-OARLOCK_INLINE void store_points(const Vec (&points)[6], float*& to, int64_t point_stride) {
+template <int kRows, int kColumns>
+OARLOCK_INLINE void take_column(const Vec (&tile)[kRows][kColumns], int x, Vec (&column)[kRows]) {
+  OARLOCK_UNROLL for (int y = 0; y < kRows; ++y) column[y] = tile[y][x];
+}
+
+template <int kCount>
+OARLOCK_INLINE void store_points(const Vec (&points)[kCount], float*& to, int64_t point_stride) {
   OARLOCK_UNROLL for (const Vec& point : points) {
     store(point, to);
     advance(to, point_stride);
   }
 }
 
+template <int kHigh, int kWide>
 void winograd_weights(const float* const (&taps)[9], int64_t count, float* transformed,
                       int64_t point_stride) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    const auto tap = [&](int index) { return taps[index] == nullptr ? zero() : load(taps[index] + i); };
-    Vec rows[3][6];
-    OARLOCK_UNROLL for (int y = 0; y < 3; ++y)
-        transform_weights(tap(3 * y), tap(3 * y + 1), tap(3 * y + 2), rows[y]);
+    Vec rows[kTaps<kHigh>][kWide];
+    OARLOCK_UNROLL for (int y = 0; y < kTaps<kHigh>; ++y) {
+      Vec row[kTaps<kWide>];
+      OARLOCK_UNROLL for (int x = 0; x < kTaps<kWide>; ++x) {
+        const float* tap = taps[y * kTaps<kWide> + x];
+        row[x] = tap == nullptr ? zero() : load(tap + i);
+      }
+      transform_weights(row, rows[y]);
+    }
     float* to = transformed + i;
-    OARLOCK_UNROLL for (int x = 0; x < 6; ++x) {
-      Vec points[6];
-      transform_weights(rows[0][x], rows[1][x], rows[2][x], points);
+    OARLOCK_UNROLL for (int x = 0; x < kWide; ++x) {
+      Vec column[kTaps<kHigh>];
+      Vec points[kHigh];
+      take_column(rows, x, column);
+      transform_weights(column, points);
       store_points(points, to, point_stride);
     }
   }
 }
 
-template <bool kAtEdge>
+template <int kHigh, int kWide, bool kAtEdge>
 OARLOCK_INLINE void transform_tile(const WinogradInput& p, int64_t first_column, float* transformed) {
   const int64_t channels = p.channels;
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    Vec rows[6][6];
-    OARLOCK_UNROLL for (int y = 0; y < 6; ++y) {
+    Vec rows[kHigh][kWide];
+    OARLOCK_UNROLL for (int y = 0; y < kHigh; ++y) {
       const bool row_outside = kAtEdge && p.rows[y] == nullptr;
       const float* from = (row_outside ? transformed : p.rows[y]) + first_column * p.pixel_stride + channel;
-      Vec pixels[6];
-      OARLOCK_UNROLL for (int x = 0; x < 6; ++x, advance(from, p.pixel_stride)) {
+      Vec pixels[kWide];
+      OARLOCK_UNROLL for (int x = 0; x < kWide; ++x, advance(from, p.pixel_stride)) {
         const bool outside =
             row_outside || (kAtEdge && (first_column + x < 0 || first_column + x >= p.width));
         pixels[x] = outside ? zero() : load(from, kAtEdge ? channels - channel : kLanes);
@@ -85,25 +111,28 @@ OARLOCK_INLINE void transform_tile(const WinogradInput& p, int64_t first_column,
       transform_input(pixels, rows[y]);
     }
     float* to = transformed + channel;
-    OARLOCK_UNROLL for (int x = 0; x < 6; ++x) {
-      Vec points[6];
-      transform_input({rows[0][x], rows[1][x], rows[2][x], rows[3][x], rows[4][x], rows[5][x]}, points);
+    OARLOCK_UNROLL for (int x = 0; x < kWide; ++x) {
+      Vec column[kHigh];
+      Vec points[kHigh];
+      take_column(rows, x, column);
+      transform_input(column, points);
       store_points(points, to, p.point_stride);
     }
   }
 }
 
+template <int kHigh, int kWide>
 void winograd_input(const WinogradInput& input) {
   const WinogradInput p = input;  // The stores cannot alias a local copy.
   bool plain = p.channels % kLanes == 0;
-  for (const float* row : p.rows) plain = plain && row != nullptr;
+  for (int y = 0; y < kHigh; ++y) plain = plain && p.rows[y] != nullptr;
   for (int64_t tile = 0; tile < p.tiles; ++tile) {
-    const int64_t column = p.first_column + 4 * tile;
+    const int64_t column = p.first_column + kOutputs<kWide> * tile;
     float* transformed = p.transformed + tile * p.tile_stride;
-    if (plain && column >= 0 && column + 6 <= p.width) {
-      transform_tile<false>(p, column, transformed);
+    if (plain && column >= 0 && column + kWide <= p.width) {
+      transform_tile<kHigh, kWide, false>(p, column, transformed);
     } else {
-      transform_tile<true>(p, column, transformed);
+      transform_tile<kHigh, kWide, true>(p, column, transformed);
     }
   }
 }
@@ -162,27 +191,30 @@ __attribute__((noinline)) void multiply_column(const WinogradProducts& p, int x,
   }
 }
 
+template <int kHigh, int kWide>
 void winograd_output(const WinogradOutput& p) {
   const int64_t point_stride = p.point_stride;
   const int64_t pixel_stride = p.pixel_stride;
   const float* transformed = p.transformed;
-  for (int64_t x = 0; x < p.width; x += 4) {
+  for (int64_t x = 0; x < p.width; x += kOutputs<kWide>) {
     const int64_t pixels = p.width - x;
     for (int64_t channel = 0; channel < p.channels; channel += kLanes, transformed += kLanes) {
       const int64_t lanes = p.channels - channel;
-      Vec columns[6][4];
+      Vec columns[kWide][kOutputs<kHigh>];
       const float* from = transformed;
-      OARLOCK_UNROLL for (int j = 0; j < 6; ++j) {
-        Vec points[6];
-        OARLOCK_UNROLL for (int i = 0; i < 6; ++i, advance(from, point_stride)) points[i] = load(from);
+      OARLOCK_UNROLL for (int j = 0; j < kWide; ++j) {
+        Vec points[kHigh];
+        OARLOCK_UNROLL for (int i = 0; i < kHigh; ++i, advance(from, point_stride)) points[i] = load(from);
         transform_output(points, columns[j]);
       }
       const TilePlace place{x * pixel_stride + channel, pixel_stride, lanes, pixels};
-      for (int y = 0; y < 4 && p.rows[y] != nullptr; ++y) {
-        Vec row[4];
-        transform_output(
-            {columns[0][y], columns[1][y], columns[2][y], columns[3][y], columns[4][y], columns[5][y]}, row);
-        Vec tile[4][1] = {{row[0]}, {row[1]}, {row[2]}, {row[3]}};
+      for (int y = 0; y < kOutputs<kHigh> && p.rows[y] != nullptr; ++y) {
+        Vec points[kWide];
+        Vec row[kOutputs<kWide>];
+        take_column(columns, y, points);
+        transform_output(points, row);
+        Vec tile[kOutputs<kWide>][1];
+        OARLOCK_UNROLL for (int i = 0; i < kOutputs<kWide>; ++i) tile[i][0] = row[i];
         finish<false>(tile, p.epilogue, p.first_channel + channel, p.residual_rows[y], place);
         store_tile(tile, p.rows[y], place);
       }
@@ -190,13 +222,17 @@ void winograd_output(const WinogradOutput& p) {
   }
 }
 
+template <int kHigh, int kWide>
+constexpr WinogradKernels kTransforms{winograd_weights<kHigh, kWide>, winograd_input<kHigh, kWide>,
+                                      winograd_output<kHigh, kWide>};
+
 }  // namespace
 
 void add_winograd(Kernels& kernels) {
-  kernels.winograd_weights = winograd_weights;
-  kernels.winograd_input = winograd_input;
+  kernels.winograd_down = kTransforms<6, 1>;
+  kernels.winograd_across = kTransforms<1, 6>;
+  kernels.winograd_both = kTransforms<6, 6>;
   if constexpr (kLanes == 16) kernels.winograd_products = winograd_products;
-  kernels.winograd_output = winograd_output;
 }
 
 }  // namespace oarlock::cpu::OARLOCK_ISA

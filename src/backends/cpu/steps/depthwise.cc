@@ -65,7 +65,8 @@ class DepthwiseStep final : public FusedStep {
     const bool blocked = input[2] * pixel_bytes > kMostWindowBytes / down.size && down.dilation == 1;
     const int64_t block =
         blocked ? round_up(ceil_div(kBlockRowBytes, pixel_bytes * across.stride), 8) : output[2];
-    return RowJob{.band = blocked ? ceil_div(output[1], ceil_div(output[1], kBlockedBand)) : 1,
+    const int64_t together = down.stride < down.size && down.dilation == 1 && across.dilation == 1 ? 2 : 1;
+    return RowJob{.band = blocked ? ceil_div(output[1], ceil_div(output[1], kBlockedBand)) : together,
                   .parts = ceil_div(output[2], kLeastPartColumns),
                   .scratch = 2 * down.size * kFloatsPerPointer,
                   .flops = 2. * static_cast<double>(element_count(output)) *
@@ -76,8 +77,8 @@ class DepthwiseStep final : public FusedStep {
                     for (int64_t x = part.begin; x < part.end; x += block) {
                       const Interval columns{x, std::min(x + block, part.end)};
                       if (blocked) prefetch_block(band, down(0, band.rows), across(0, columns), pixel_bytes);
-                      for (int64_t y = band.rows.begin; y < band.rows.end; ++y)
-                        run(band, y, columns, down, shared);
+                      for (int64_t y = band.rows.begin; y < band.rows.end; y += together)
+                        run(band, {y, std::min(y + together, band.rows.end)}, columns, down, shared);
                     }
                   }};
   }
@@ -95,8 +96,9 @@ class DepthwiseStep final : public FusedStep {
       row.residual = static_cast<const std::byte*>(row.residual) + pixels * row.channels * residual_size_;
   }
 
-  void run(const Band& band, int64_t y, Interval columns, const BoundWindow& down, DepthwiseRow row) const {
-    const auto** rows = reinterpret_cast<const void**>(band.scratch);
+  // `rows` has room for a pointer to each row of the window.
+  DepthwiseRow placed(DepthwiseRow row, const Band& band, int64_t y, Interval columns,
+                      const BoundWindow& down, const void** rows) const {
     for (int64_t tap = 0; tap < down.size; ++tap) {
       const int64_t source = down.position(y, tap);
       if (source < 0) row.weights += row.columns * kernels.lanes;
@@ -108,7 +110,21 @@ class DepthwiseStep final : public FusedStep {
     row.residual = at.residual;
     row.output_width = columns.size();
     row.padding -= columns.begin * row.stride;
+    return row;
+  }
+
+  // One output row, or two without dilation.
+  void run(const Band& band, Interval outputs, Interval columns, const BoundWindow& down,
+           const DepthwiseRow& shared) const {
+    const auto** rows = reinterpret_cast<const void**>(band.scratch);
+    DepthwiseRow row = placed(shared, band, outputs.begin, columns, down, rows);
     const auto convolve = reads_bytes() ? kernels.depthwise_bytes : kernels.depthwise_floats;
+    if (outputs.size() == 2) {
+      const DepthwiseRow below = placed(shared, band, outputs.begin + 1, columns, down, rows + down.size);
+      row.below = &below;
+      row.shared_rows = row.row_count + below.row_count - down(0, outputs).size();
+      return convolve(row);
+    }
     if (row.dilation == 1 || row.stride > 1) return convolve(row);
     for (int64_t x = 0; x < std::min(row.dilation, row.output_width); ++x)
       convolve(on_grid(row, x, rows + down.size));

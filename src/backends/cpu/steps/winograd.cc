@@ -1,9 +1,10 @@
-// Convolutions of stride 1 by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications.
+// Convolutions of stride 1 by Winograd's F(4x4, 3x3), which needs a quarter of the multiplications. A
+// window of one row or one column goes by F(4, 3) along the other axis alone, which needs half.
 //
-// A larger window is cut into 3x3 blocks, filled up with zeros, which act as further input channels. A
+// A larger window is cut into blocks of three, filled up with zeros, which act as further input channels. A
 // dilated one is a plain window on each of the picture's interleaved grids.
 //
-// The transformed weights are four times larger than the plain ones. Small layers keep them; large ones
+// The transformed weights are up to four times larger than the plain ones. Small layers keep them; large ones
 // transform a piece at a time as it is needed, which holds no more memory and reads a quarter as much of it.
 #include "backends/cpu/steps/winograd.h"
 
@@ -15,10 +16,23 @@ constexpr int64_t kMostKeptWeights = 160 << 10;  // Floats, after the transform.
 constexpr int64_t kKeptBatchSize = 56 << 10;  // Floats of transformed input that share L2 with kept weights.
 constexpr int64_t kTransformedBatchTiles = 64;  // Enough tiles to pay for transforming the weights.
 
-// The tiles that cover some outputs of one axis: `dilation` of them for every 4 * dilation.
-int64_t tile_count(int64_t outputs, int64_t dilation) {
-  return outputs / (4 * dilation) * dilation + std::min(dilation, outputs % (4 * dilation));
-}
+// One axis of the window, and what a tile has along it.
+struct TiledAxis : BoundWindow {
+  explicit TiledAxis(const BoundWindow& window)
+      : BoundWindow(window), taps(size > 1 ? 3 : 1), outputs(size > 1 ? 4 : 1), points(taps + outputs - 1) {
+    if (size == 1) dilation = 1;
+  }
+
+  int64_t blocks() const { return ceil_div(size, taps); }
+
+  // There are `dilation` tiles for every period of outputs.
+  int64_t period() const { return outputs * dilation; }
+  int64_t tiles(int64_t count) const {
+    return count / period() * dilation + std::min(dilation, count % period());
+  }
+
+  int64_t taps, outputs, points;
+};
 
 class Winograd {
  public:
@@ -30,32 +44,35 @@ class Winograd {
         epilogue_(epilogue),
         down_(window[0]),
         across_(window[1]),
+        transforms_(down_.size == 1     ? kernels.winograd_across
+                    : across_.size == 1 ? kernels.winograd_down
+                                        : kernels.winograd_both),
+        points_(down_.points * across_.points),
         groups_(output[3] / panels_.columns),
         channels_(panels_.depth / (down_.size * across_.size)),
-        blocks_across_(ceil_div(across_.size, 3)),
-        blocks_(ceil_div(down_.size, 3) * blocks_across_),
+        blocks_across_(across_.blocks()),
+        blocks_(down_.blocks() * blocks_across_),
         tile_stride_(keeps_weights() ? (blocks_ - 1) * channels_ + round_up(channels_, kernels.lanes)
                                      : kWinogradPiece),
         height_(output[1]),
         width_(output[2]),
-        tiles_across_(tile_count(width_, across_.dilation)) {
-    const int64_t wanted = keeps_weights()
-                               ? std::clamp<int64_t>(kKeptBatchSize / kWinogradPoints / depth(), 12, 48)
-                               : kTransformedBatchTiles;
-    const int64_t periods = ceil_div(output[1], 4 * down_.dilation);
+        tiles_across_(across_.tiles(width_)) {
+    const int64_t wanted = keeps_weights() ? std::clamp<int64_t>(kKeptBatchSize / points_ / depth(), 12, 48)
+                                           : kTransformedBatchTiles;
+    const int64_t periods = ceil_div(output[1], down_.period());
     const int64_t band_periods =
         ceil_div(periods, ceil_div(periods, std::max<int64_t>(1, wanted / tiles_across_ / down_.dilation)));
-    band_ = band_periods * 4 * down_.dilation;
-    const int64_t tiles = tile_count(std::min(band_, output[1]), down_.dilation) * tiles_across_ * pictures;
+    band_ = band_periods * down_.period();
+    const int64_t tiles = down_.tiles(std::min(band_, output[1])) * tiles_across_ * pictures;
     batch_tiles_ = std::min(tiles, round_up(ceil_div(tiles, ceil_div(tiles, wanted)), panels_.tile_rows()));
   }
 
   bool keeps_weights() const { return kept_size() <= kMostKeptWeights; }
   int64_t band() const { return band_; }
-  int64_t picture_tiles() const { return tile_count(height_, down_.dilation) * tiles_across_; }
+  int64_t picture_tiles() const { return down_.tiles(height_) * tiles_across_; }
 
-  // Against the direct form, in multiply-adds of a vector. A transform of one vector costs about as much as
-  // 200.
+  // Against the direct form, in multiply-adds of a vector. Transforming one vector of a 6x6 tile costs about
+  // as much as 200.
   bool pays() const {
     const auto inputs = static_cast<double>(depth());
     const auto input_vectors = static_cast<double>(blocks_ * ceil_div(channels_, kernels_.lanes));
@@ -65,13 +82,14 @@ class Winograd {
                                               : (transforms_in_registers(batch_tiles_) ? 72. : 100.) /
                                                     static_cast<double>(batch_tiles_);
     // A short depth leaves the tile kernel's own overhead exposed.
-    const double each_tile = (kWinogradPoints * (inputs + 4) + transforms * inputs) * weight_vectors +
-                             200 * (input_vectors + output_vectors);
+    const double each_tile =
+        static_cast<double>(points_) * ((inputs + 4 + transforms * inputs / 36) * weight_vectors +
+                                        200. / 36 * (input_vectors + output_vectors));
     return 1.15 * each_tile * static_cast<double>(picture_tiles()) <
            static_cast<double>(panels_.depth) * weight_vectors * static_cast<double>(height_ * width_);
   }
 
-  // For each group and panel, [36][depth][width].
+  // For each group and panel, [points][depth][width].
   Tensor transformed_weights() const {
     Tensor all(DType::kFloat32, {groups_, kept_size()});
     for (int64_t group = 0; group < groups_; ++group) {
@@ -95,16 +113,16 @@ class Winograd {
   }
 
   int64_t scratch() const {
-    return checked_multiply(kWinogradPoints, pieces() * input_stride() + sums_stride() +
-                                                 (keeps_weights() ? 0 : weights_stride()));
+    return checked_multiply(
+        points_, pieces() * input_stride() + sums_stride() + (keeps_weights() ? 0 : weights_stride()));
   }
 
   // Several pictures are whole, and follow the band's own in memory.
   void operator()(const Band& band, int64_t pictures = 1) const {
     float* inputs = band.scratch;
-    float* sums = inputs + kWinogradPoints * pieces() * input_stride();
-    float* weights = sums + kWinogradPoints * sums_stride();
-    const int64_t tiles = tile_count(band.rows.size(), down_.dilation) * tiles_across_ * pictures;
+    float* sums = inputs + points_ * pieces() * input_stride();
+    float* weights = sums + points_ * sums_stride();
+    const int64_t tiles = down_.tiles(band.rows.size()) * tiles_across_ * pictures;
     const auto [groups, chosen] = share_channels(band, groups_, panels_);
     for (int64_t first = 0; first < tiles; first += batch_tiles_) {
       const Interval batch{first, std::min(first + batch_tiles_, tiles)};
@@ -132,19 +150,19 @@ class Winograd {
   }
 
   int64_t row_size() const { return panels_.size() / panels_.depth; }
-  int64_t kept_size() const { return kWinogradPoints * depth() * row_size(); }
+  int64_t kept_size() const { return points_ * depth() * row_size(); }
   int64_t kept_offset(int64_t group, int64_t panel) const {
-    return group * kept_size() + kWinogradPoints * depth() * panel * panels_.width;
+    return group * kept_size() + points_ * depth() * panel * panels_.width;
   }
   int64_t sums_width(int64_t panel) const { return round_up(panels_.columns_of(panel), kernels_.lanes); }
   int64_t input_stride() const { return staggered_stride(batch_tiles_ * tile_stride_); }
   int64_t sums_stride() const { return staggered_stride(batch_tiles_ * sums_width(0)); }
   int64_t weights_stride() const { return staggered_stride(kWinogradPiece * panels_.width); }
 
-  // The plain weights from row `k` of the depth on, for one of its block's nine taps. Null past the window.
+  // The plain weights from row `k` of the depth on, for one of its block's taps. Null past the window.
   const float* plain_tap(int64_t group, int64_t panel, int64_t k, int64_t tap) const {
-    const int64_t y = k / channels_ / blocks_across_ * 3 + tap / 3;
-    const int64_t x = k / channels_ % blocks_across_ * 3 + tap % 3;
+    const int64_t y = k / channels_ / blocks_across_ * down_.taps + tap / across_.taps;
+    const int64_t x = k / channels_ % blocks_across_ * across_.taps + tap % across_.taps;
     if (y >= down_.size || x >= across_.size || panel == panels_.count()) return nullptr;
     const int64_t row = (y * across_.size + x) * channels_ + k % channels_;
     return plain_.group(group) + panels_.offset(panel) + row * panels_.width_of(panel);
@@ -153,9 +171,9 @@ class Winograd {
   // For `count` rows of the depth, which lie in one block.
   void transform_weights(int64_t group, int64_t panel, int64_t k, int64_t count, float* to,
                          int64_t stride) const {
-    const float* taps[9];
-    for (int64_t tap = 0; tap < 9; ++tap) taps[tap] = plain_tap(group, panel, k, tap);
-    kernels_.winograd_weights(taps, count * panels_.width_of(panel), to, stride);
+    const float* taps[9]{};
+    for (int64_t tap = 0; tap < down_.taps * across_.taps; ++tap) taps[tap] = plain_tap(group, panel, k, tap);
+    transforms_.weights(taps, count * panels_.width_of(panel), to, stride);
   }
 
   // Calls `visit(picture, first output row, first output column, tiles before it in the batch, tiles)` for
@@ -166,12 +184,12 @@ class Winograd {
       const int64_t line = tile % picture_tiles() / tiles_across_;
       int64_t column = tile % tiles_across_;
       int64_t grid = 0;
-      const auto tiles_on_grid = [&] { return ceil_div(width_ - grid, 4 * across_.dilation); };
+      const auto tiles_on_grid = [&] { return ceil_div(width_ - grid, across_.period()); };
       for (; column >= tiles_on_grid(); ++grid) column -= tiles_on_grid();
       const int64_t count = std::min(batch.end - tile, tiles_on_grid() - column);
       visit(tile / picture_tiles(),
-            band.rows.begin + line / down_.dilation * 4 * down_.dilation + line % down_.dilation,
-            grid + column * 4 * across_.dilation, tile - batch.begin, count);
+            band.rows.begin + line / down_.dilation * down_.period() + line % down_.dilation,
+            grid + column * across_.period(), tile - batch.begin, count);
       tile += count;
     }
   }
@@ -185,7 +203,7 @@ class Winograd {
       float* to = inputs + before * tile_stride_;
       for (int64_t k = 0; k < depth(); k += piece_channels(k)) {
         const int64_t block = k / channels_;
-        const int64_t position = across_.position(x, block % blocks_across_ * 3);
+        const int64_t position = across_.position(x, block % blocks_across_ * across_.taps);
         const int64_t column = floor_div(position, dilation);
         const int64_t grid = position - column * dilation;
         WinogradInput input{.width = ceil_div(across_.extent - grid, dilation),
@@ -196,14 +214,14 @@ class Winograd {
                             .transformed = to,
                             .tile_stride = tile_stride_,
                             .point_stride = input_stride()};
-        for (int i = 0; i < 6; ++i) {
-          const int64_t row = down_.position(y, block / blocks_across_ * 3 + i);
+        for (int i = 0; i < down_.points; ++i) {
+          const int64_t row = down_.position(y, block / blocks_across_ * down_.taps + i);
           if (row >= 0 && row < end)
             input.rows[i] = band.inputs[0][row] + (picture * down_.extent * across_.extent + grid) * pixel +
                             group * channels_ + k % channels_;
         }
-        kernels_.winograd_input(input);
-        to += kept_ != nullptr ? channels_ : kWinogradPoints * input_stride();
+        transforms_.input(input);
+        to += kept_ != nullptr ? channels_ : points_ * input_stride();
       }
     });
   }
@@ -214,7 +232,7 @@ class Winograd {
     const int64_t weight_step = kept_ != nullptr ? depth() * width : weights_stride();
     const int64_t input_step = input_stride();
     const int64_t sums_step = sums_stride();
-    for (int64_t k = 0; k < depth(); inputs += kWinogradPoints * input_step) {
+    for (int64_t k = 0; k < depth(); inputs += points_ * input_step) {
       const int64_t count = kept_ != nullptr ? depth() : piece_channels(k);
       PanelProduct product = matrix_product(inputs, tile_stride_, tiles, count, sums, sums_width(panel));
       product.panel = kept_ != nullptr ? kept_ + kept_offset(group, panel) : scratch;
@@ -224,12 +242,13 @@ class Winograd {
       if (kept_ == nullptr) transform_weights(group, panel, k, count, scratch, weight_step);
       k += count;
       const float* next = nullptr;
-      for (int64_t point = 0; point < kWinogradPoints; ++point) {
-        // The nine taps that the next piece will transform are fetched during this one's products.
-        if (kept_ == nullptr && point % 4 == 0)
-          next = plain_tap(group, panel + k / depth(), k % depth(), point / 4);
-        product.upcoming_size = next == nullptr ? 0 : count * width / 4;
-        product.upcoming = next + point % 4 * product.upcoming_size;
+      const int64_t turns = points_ / (down_.taps * across_.taps);
+      for (int64_t point = 0; point < points_; ++point) {
+        // The taps that the next piece will transform are fetched during this one's products.
+        if (kept_ == nullptr && point % turns == 0)
+          next = plain_tap(group, panel + k / depth(), k % depth(), point / turns);
+        product.upcoming_size = next == nullptr ? 0 : count * width / turns;
+        product.upcoming = next + point % turns * product.upcoming_size;
         kernels_.product.multiply_panel(product);
         product.a += input_step;
         product.panel += weight_step;
@@ -246,7 +265,7 @@ class Winograd {
   void multiply_few_tiles(int64_t group, int64_t panel, int64_t tiles, const float* inputs,
                           float* sums) const {
     const int64_t width = panels_.width_of(panel);
-    for (int64_t k = 0; k < depth(); k += kWinogradPiece, inputs += kWinogradPoints * input_stride()) {
+    for (int64_t k = 0; k < depth(); k += kWinogradPiece, inputs += points_ * input_stride()) {
       const float* taps = plain_tap(group, panel, k, 0);
       const int64_t next = k + piece_channels(k);
       const float* upcoming = plain_tap(group, panel + next / depth(), next % depth(), 0);
@@ -260,19 +279,20 @@ class Winograd {
     const int64_t channel = group * panels_.columns + panel * panels_.width;
     const int64_t pixel = groups_ * panels_.columns;
     for_each_run(band, batch, [&](int64_t picture, int64_t y, int64_t x, int64_t before, int64_t count) {
-      WinogradOutput output{.transformed = sums + before * sums_width(panel),
-                            .point_stride = sums_stride(),
-                            .width = std::min(4 * count, ceil_div(width_ - x, across_.dilation)),
-                            .pixel_stride = across_.dilation * pixel,
-                            .channels = panels_.columns_of(panel),
-                            .epilogue = epilogue_,
-                            .first_channel = channel};
+      WinogradOutput output{
+          .transformed = sums + before * sums_width(panel),
+          .point_stride = sums_stride(),
+          .width = std::min(across_.outputs * count, ceil_div(width_ - x, across_.dilation)),
+          .pixel_stride = across_.dilation * pixel,
+          .channels = panels_.columns_of(panel),
+          .epilogue = epilogue_,
+          .first_channel = channel};
       const int64_t offset = (picture * height_ * width_ + x) * pixel + channel;
-      for (int64_t i = 0; i < 4 && y < band.rows.end; ++i, y += down_.dilation) {
+      for (int64_t i = 0; i < down_.outputs && y < band.rows.end; ++i, y += down_.dilation) {
         output.rows[i] = band.output[y] + offset;
         if (band.inputs.size() > 1) output.residual_rows[i] = band.inputs[1][y] + offset;
       }
-      kernels_.winograd_output(output);
+      transforms_.output(output);
     });
   }
 
@@ -280,8 +300,9 @@ class Winograd {
   const PackedMatrices& plain_;
   const Panels& panels_;
   Epilogue epilogue_;
-  BoundWindow down_, across_;
-  int64_t groups_, channels_, blocks_across_, blocks_, tile_stride_, height_, width_, tiles_across_;
+  TiledAxis down_, across_;
+  const WinogradKernels& transforms_;
+  int64_t points_, groups_, channels_, blocks_across_, blocks_, tile_stride_, height_, width_, tiles_across_;
   int64_t band_, batch_tiles_;
   const float* kept_ = nullptr;
 };
@@ -292,6 +313,19 @@ int64_t batch_shares(const Binding& binding) {
 }
 
 }  // namespace
+
+bool may_use_winograd(const Node& node) {
+  // With fewer channels, the transforms cost more than any direct form.
+  constexpr int64_t kLeastChannels = 4;
+  constexpr int64_t kLeastChannelsForOneAxis = 16;
+  const auto& [down, across] = node.as<core::Conv>()->window;
+  const int64_t channels = node.inputs[1].dim(1).hint();
+  if (down.stride > 1 || across.stride > 1) return false;
+  if (down.size > 1 && across.size > 1) return channels >= kLeastChannels;
+  // Along one axis, windows of 2 and 4 would save no more than products in pairs do.
+  const int64_t size = down.size * across.size;
+  return channels >= kLeastChannelsForOneAxis && (size == 3 || size >= 5);
+}
 
 std::optional<RowJob> winograd_rows(const Kernels& kernels, const Weight& weight, const PackedMatrices& plain,
                                     const std::array<BoundWindow, 2>& window, const Epilogue& epilogue,
