@@ -27,10 +27,17 @@ Value wrap_indices(const Value& indices, Dim extent) {
   const auto wrap = [](std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     const auto limit = inputs[1].item<int64_t>();
     auto* wrapped = outputs[0].data<int64_t>();
+    // A loop without a branch is vectorised. The sign bit is set by any index that is out of range.
+    uint64_t signs = 0;
+    for (const int64_t index : inputs[0].elements<int64_t>()) {
+      const uint64_t place = index + static_cast<uint64_t>(limit & (index >> 63));
+      signs |= place | (limit - 1 - place);
+      *wrapped++ = static_cast<int64_t>(place);
+    }
+    if (static_cast<int64_t>(signs) >= 0) return;
     for (const int64_t index : inputs[0].elements<int64_t>()) {
       if (index < -limit || index >= limit)
         fail("the index {} is out of range for an axis of {}", index, limit);
-      *wrapped++ = index < 0 ? index + limit : index;
     }
   };
   return host("wrap_indices", {as_indices(indices), scalar(extent, DType::kInt64)},

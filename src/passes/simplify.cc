@@ -94,6 +94,21 @@ Value sum_depthwise(const Value& value) {
              {3}, true);
 }
 
+// A window as wide as its picture of one channel, such as a sentence of embeddings, is a window of one column
+// over that many channels. Winograd's method applies to that.
+Value width_as_channels(const Value& value) {
+  const Node& node = value.node();
+  const auto* conv = node.as<core::Conv>();
+  if (conv == nullptr) return {};
+  const Value& x = node.inputs[0];
+  const WindowAxis& across = conv->window[1];
+  if (across.size == 1 || !x.dim(3).is(1) || !x.dim(2).is(across.size) || !across.before.is(0) ||
+      !across.after.is(0) || across.dilation != 1)
+    return {};
+  return oarlock::conv(reshape(x, {x.dim(0), x.dim(1), 1, across.size}), swap_axes(node.inputs[1], 1, 3),
+                       {conv->window[0], {1}}, 1);
+}
+
 bool is_zeros(Value value) {
   while (value.node().as<core::Strided>() != nullptr) value = Value(value.node().inputs[0]);
   const auto* stored = value.node().as<core::Constant>();
@@ -266,8 +281,9 @@ bool owns_its_input(const Node& node, const Uses& uses) {
 
 Values simplify(const Values& outputs) {
   const Values plain = rewrite(outputs, [](const Node&, const Value& current) {
-    for (const auto rule : {drop_identity, expand_power, recognise_hard_swish, factor_gate, absorb_padding,
-                            sum_depthwise, average_before_widening, flatten_concat, map_before_reshape}) {
+    for (const auto rule :
+         {drop_identity, expand_power, recognise_hard_swish, factor_gate, absorb_padding, sum_depthwise,
+          width_as_channels, average_before_widening, flatten_concat, map_before_reshape}) {
       if (Value simpler = rule(current)) return simpler;
     }
     return current;

@@ -118,6 +118,13 @@ TEST(Simplify, FactorsAGateWithAShortcut) {
   EXPECT_THAT(compile({2, 5, 4}, function).steps, ElementsAre("reduce", "add", "multiply"));
 }
 
+TEST(Simplify, TakesTheWidthOfASentenceAsChannels) {
+  const auto function = [](Sketch& sketch, const Value& x) {
+    return conv(reshape(x, {2, 33, 40, 1}), sketch.weight({32, 1, 3, 40}, 120), {{3, 1, 1, 1, 0}, {40}}, 1);
+  };
+  EXPECT_THAT(compile({2, 33, 40, 1}, function, kWinogradSum).steps, ElementsAre("winograd"));
+}
+
 TEST(Simplify, SumsADepthwiseConvolutionForOneOutputChannel) {
   const auto function = [](Sketch& sketch, const Value& x) { return convolve(sketch, x, 1, 3); };
   EXPECT_THAT(compile({1, 5, 6, 17}, function).steps, ElementsAre("depthwise", "reduce"));

@@ -66,7 +66,10 @@ ViewCopy::ViewCopy(const Kernels& kernels, Shape shape, Shape strides, int64_t e
     source_stride_ = remove(strides_[0], axis);
     target_stride_ = remove(strides_[1], axis);
   }
-  lines_at_once_ = method_ != kTransposed ? ceil_div(4096, length_) : length_ < kShortLine ? 2048 : 64;
+  lines_at_once_ = method_ == kPlain      ? ceil_div(4096, length_)
+                   : method_ == kListed   ? round_up(ceil_div(4096, length_), kShortLine)
+                   : length_ < kShortLine ? 2048
+                                          : 64;
   pieces_ = ceil_div(lines_, lines_at_once_);
   units_ = element_count(shape_) * pieces_;
 }
@@ -93,10 +96,24 @@ void ViewCopy::run(const std::byte* source, std::byte* target, Interval units) c
   }
 }
 
+// The places may all fall on one set of the cache, so each cache line is used up as it is read.
+void ViewCopy::transpose_listed(const float* source, float* target, int64_t count) const {
+  std::array<std::array<float, kShortLine>, kMostPlaces> runs;
+  for (int64_t next = 0; next < count; next += kShortLine) {
+    const int64_t line = std::min(next, count - kShortLine);
+    for (int64_t i = 0; i < length_; ++i) std::memcpy(&runs[i], source + places_[i] + line, sizeof(runs[i]));
+    kernels_.transpose(runs[0].data(), kShortLine, length_, kShortLine, target + line * target_stride_,
+                       target_stride_);
+  }
+}
+
 void ViewCopy::copy_lines(const std::byte* source, std::byte* target, int64_t count) const {
   if (method_ == kPlain) {
     kernels_.copy_plane(
         {source, source_stride_, step_, target, target_stride_, count, length_, element_size_});
+  } else if (method_ == kListed && source_stride_ == 1 && element_size_ == sizeof(float) &&
+             count >= kShortLine) {
+    transpose_listed(reinterpret_cast<const float*>(source), reinterpret_cast<float*>(target), count);
   } else if (method_ == kListed) {
     for (int64_t i = 0; i < count; ++i) {
       take_pieces(source + i * source_stride_ * element_size_, places_, element_size_,

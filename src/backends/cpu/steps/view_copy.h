@@ -28,6 +28,7 @@ class ViewCopy {
   };
 
   void list_places();
+  void transpose_listed(const float* source, float* target, int64_t count) const;
   void copy_lines(const std::byte* source, std::byte* target, int64_t count) const;
 
   const Kernels& kernels_;
