@@ -52,11 +52,10 @@ struct Block;
 
 // Three types are the same in every dialect, and use slots without names:
 //
-//   "if"     inputs {condition}. Two blocks without arguments, then and else. outputs {what the chosen one
-//   yields}. "while"  inputs {condition}, {initial values}. One block, whose arguments are the loop values
-//   and which yields
-//            the next condition, then the next values. outputs {the final values}.
-//   "select_input"  inputs {index}, {candidates}. outputs {candidates[index]}.
+// - "if": inputs {condition}. Two blocks without arguments, then and else. outputs {the chosen one's yields}.
+// - "while": inputs {condition}, {initial values}. One block, whose arguments are the loop values and which
+//   yields the next condition, then the next values. outputs {the final values}.
+// - "select_input": inputs {index}, {candidates}. outputs {candidates[index]}.
 //
 // A block may read any variable that was assigned before its operation. Nothing is changed in place: an
 // operator that would do so takes the old value and gives a new variable. (Legacy `write_to_array` gets the
@@ -78,8 +77,10 @@ struct Block {
 
 struct Program {
   std::string format;  // For people: "Fluid", "2.x", "PIR version 3".
-  int64_t version =
-      0;  // Of the Paddle that wrote a ProgramDesc, as 2004002; 0 if it did not say. PIR: 3000000.
+
+  // Of the Paddle that wrote a ProgramDesc, as 2004002; 0 if it did not say. PIR: 3000000.
+  int64_t version = 0;
+
   std::vector<Variable> variables;
 
   // Its arguments are the model's inputs and its yields the outputs, in the model's order. It has no feed or
