@@ -1,8 +1,9 @@
 #include "arrays.h"
 
-#include <cstring>
 #include <optional>
 #include <string_view>
+
+#include "base/thread_pool.h"
 
 namespace oarlock::python {
 namespace {
@@ -65,10 +66,10 @@ ArrayView::ArrayView(nb::handle array) {
   dense_ = native && PyBuffer_IsContiguous(&view_, 'C') != 0;
 }
 
-void ArrayView::copy_to(const Tensor& target) const {
+void ArrayView::copy_to(const Tensor& target, int threads) const {
   if (target.size() == 0) return;
   if (dense_) {
-    std::memcpy(target.bytes(), view_.buf, target.byte_size());
+    parallel_copy(threads, view_.buf, target.bytes(), target.byte_size());
   } else {
     nb::module_::import_("numpy").attr("copyto")(to_numpy(target).cast(), nb::handle(view_.obj));
   }

@@ -32,7 +32,7 @@ class ArrayView {
   const void* data() const { return view_.buf; }
 
   // `target` has this type and shape.
-  void copy_to(const Tensor& target) const;
+  void copy_to(const Tensor& target, int threads = 1) const;
 
  private:
   Py_buffer view_{};

@@ -11,6 +11,7 @@
 #include "api/data_type.h"
 #include "api/handle.h"
 #include "arrays.h"
+#include "base/thread_pool.h"
 #include "bindings.h"
 #include "gil.h"
 #include "paddle_analysis_config.h"
@@ -62,14 +63,15 @@ void copy_from_cpu(Handle& handle, nb::handle data) {
   const ArrayView array(data);
   const auto turn = take_turn(handle.session());
   handle.reshape(array.shape());
-  array.copy_to(handle.prepare(array.dtype()));
+  array.copy_to(handle.prepare(array.dtype()), handle.session().context().threads());
 }
 
 NumpyArray copy_to_cpu(const Handle& handle) {
   const auto turn = take_turn(handle.session());
   const Tensor& tensor = handle.tensor();
-  const Tensor copy = handle.session().context().new_tensor(tensor.dtype(), tensor.shape());
-  copy.assign(tensor);
+  Context& context = handle.session().context();
+  const Tensor copy = context.new_tensor(tensor.dtype(), tensor.shape());
+  parallel_copy(context.threads(), tensor.bytes(), copy.bytes(), tensor.byte_size());
   return to_numpy(copy);
 }
 

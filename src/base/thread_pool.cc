@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/platform.h"
+#include "base/sizes.h"
 
 namespace oarlock {
 namespace {
@@ -163,6 +164,16 @@ void run_tasks(int threads, int64_t tasks, void (*body)(const void*, int64_t, in
   for (int seat = 0; seat < seats; ++seat)
     job.ranges[seat] = {tasks * seat / seats, tasks * (seat + 1) / seats};
   Pool::instance().run(job);
+}
+
+void parallel_copy(int threads, const void* from, void* to, int64_t bytes) {
+  constexpr int64_t kPiece = 256 << 10;
+  const auto copy = [=](int64_t start, int64_t count) {
+    std::copy_n(static_cast<const std::byte*>(from) + start, count, static_cast<std::byte*>(to) + start);
+  };
+  if (threads == 1 || bytes < 2 * kPiece) return copy(0, bytes);
+  parallel_for(threads, ceil_div(bytes, kPiece),
+               [&](int64_t piece, int) { copy(piece * kPiece, std::min(kPiece, bytes - piece * kPiece)); });
 }
 
 }  // namespace oarlock

@@ -20,4 +20,7 @@ void parallel_for(int threads, int64_t tasks, const Body& body) {
       &body);
 }
 
+// One core cannot use all of the memory's bandwidth, so a large copy is shared out.
+void parallel_copy(int threads, const void* from, void* to, int64_t bytes);
+
 }  // namespace oarlock

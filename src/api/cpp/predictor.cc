@@ -4,6 +4,7 @@
 #include "api/data_type.h"
 #include "api/handle.h"
 #include "api/log.h"
+#include "base/thread_pool.h"
 #include "base/whole_file.h"
 
 namespace oarlock {
@@ -145,7 +146,7 @@ void ValuePredictor::run_checked(const Tensors& inputs, Tensors& outputs) {
 void ValuePredictor::store(const LodTensor& result, paddle::PaddleTensor& output) {
   const Tensor& tensor = result.tensor;
   output.data.SetLength(tensor.byte_size());
-  std::copy_n(tensor.bytes(), tensor.byte_size(), static_cast<std::byte*>(output.data.data()));
+  parallel_copy(session_->context().threads(), tensor.bytes(), output.data.data(), tensor.byte_size());
   output.shape = public_shape(tensor.shape());
   output.dtype = public_type(tensor.dtype());
   output.lod = convert_lod<size_t>(result.lod);

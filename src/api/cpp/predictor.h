@@ -56,7 +56,7 @@ class ValuePredictor final : public paddle::PaddlePredictor {
   void check_call(const Tensors& inputs, const Tensors* outputs) const;
   std::vector<LodTensor> arrange(const Tensors& inputs) const;
   void run_checked(const Tensors& inputs, Tensors& outputs);
-  static void store(const LodTensor& result, paddle::PaddleTensor& output);
+  void store(const LodTensor& result, paddle::PaddleTensor& output);
 
   std::shared_ptr<Session> session_;
   Origin origin_;

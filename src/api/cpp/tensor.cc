@@ -2,6 +2,7 @@
 #include "api/cpp/boundary.h"
 #include "api/data_type.h"
 #include "api/handle.h"
+#include "base/thread_pool.h"
 #include "paddle_tensor.h"
 
 namespace paddle_infer {
@@ -60,7 +61,7 @@ void Tensor::CopyFrom(DataType dtype, const void* data) {
     require(data != nullptr || oarlock::element_count(handle_->shape()) == 0,
             "the data for \"{}\" is a null pointer", name());
     const oarlock::Tensor& input = handle_->prepare(known_type(dtype));
-    std::copy_n(static_cast<const std::byte*>(data), input.byte_size(), input.bytes());
+    oarlock::parallel_copy(handle_->session().context().threads(), data, input.bytes(), input.byte_size());
   });
 }
 
@@ -69,7 +70,7 @@ void Tensor::CopyTo(DataType dtype, void* data) const {
     handle_->check_not_outgrown();
     const oarlock::Tensor& tensor = tensor_of_type(*handle_, dtype);
     require(data != nullptr || tensor.size() == 0, "the room for \"{}\" is a null pointer", name());
-    std::copy_n(tensor.bytes(), tensor.byte_size(), static_cast<std::byte*>(data));
+    oarlock::parallel_copy(handle_->session().context().threads(), tensor.bytes(), data, tensor.byte_size());
   });
 }
 

@@ -95,6 +95,18 @@ TEST(Threads, SleepWhenThereIsNoWork) {
   EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
 }
 
+TEST(Threads, ShareTheCopiesOfLargeInputsAndOutputs) {
+  Predictor predictor(config_of("pictures", 2));
+  std::vector<float> pixels(size_t{3} * 301 * 299);
+  std::vector<float> copied(pixels.size());
+  std::iota(pixels.begin(), pixels.end(), 0.f);
+  const auto input = predictor.GetInputHandle(predictor.GetInputNames()[0]);
+  input->Reshape({1, 3, 301, 299});
+  input->CopyFromCpu(pixels.data());
+  input->CopyToCpu(copied.data());
+  EXPECT_EQ(copied, pixels);
+}
+
 TEST(Threads, AreNotStartedOnOneCore) {
   EXPECT_TRUE(holds_in_child([] {
     cpu_set_t one{};
