@@ -65,8 +65,11 @@ endforeach()
 file(CONFIGURE OUTPUT generated/cuda_kernels.inc CONTENT "R\"kernels(@cuda_kernels@)kernels\"\n" @ONLY)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/backends/cuda/device.cc
   PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)
-# It multiplies the weights of merged layers while a model loads.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/backends/reference/networks.cc
+# These have loops to vectorise: over indices, and over the weights of merged layers while a model loads.
+set_source_files_properties(
+  ${PROJECT_SOURCE_DIR}/src/graph/build_indexing.cc
+  ${PROJECT_SOURCE_DIR}/src/backends/reference/movement.cc
+  ${PROJECT_SOURCE_DIR}/src/backends/reference/networks.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 oarlock_layer(runtime -O2)
 include(${CMAKE_CURRENT_LIST_DIR}/Kernels.cmake)

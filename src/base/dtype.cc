@@ -64,6 +64,8 @@ To convert(From value) {
 
 template <class To, class From>
 void convert_all(const std::byte* source, std::byte* target, int64_t count) {
+  if constexpr (is_complex(kDTypeOf<To>) && is_complex(kDTypeOf<From>))
+    return convert_all<typename To::value_type, typename From::value_type>(source, target, 2 * count);
   // A stored bool may be any byte.
   using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
   for (int64_t i = 0; i < count; ++i) {

@@ -87,8 +87,9 @@ inline constexpr DType kDTypeOf = [] {
   return dtype;
 }();
 
-// Converts `count` elements, which need no alignment. Floats truncate toward zero; one that no int64 can hold
-// becomes the lowest integer, as on x86. A complex number loses its imaginary part.
+// Converts `count` elements, which need no alignment. Floats truncate toward zero, to int32 on the way to a
+// narrower integer; one that does not fit becomes the lowest, as on x86. A complex number loses its imaginary
+// part.
 void convert_elements(const void* source, DType from, void* target, DType to, int64_t count);
 
 }  // namespace oarlock
