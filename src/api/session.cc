@@ -33,11 +33,6 @@ std::shared_ptr<const Model> load_model(const Settings& settings) {
   return std::make_shared<const Model>(read_configured_program(settings), options);
 }
 
-bool profile_requested_by_environment() {
-  const char* value = std::getenv("OARLOCK_PROFILE");
-  return value != nullptr && std::string_view(value) == "1";
-}
-
 }  // namespace
 
 Session::Session(const Settings& settings)
@@ -46,7 +41,7 @@ Session::Session(const Settings& settings)
                .profile = settings.profile,
                .limits = {settings.memory_limit, settings.time_limit}},
               uses_cuda(settings) ? &cuda::Device::open(settings.gpu.device_id) : nullptr) {
-  if (!settings.profile && !profile_requested_by_environment()) return;
+  if (!context_.is_profiling()) return;
   const std::vector<std::string> ignored = ignored_settings(settings);
   if (!ignored.empty()) log_line("these settings change nothing here: " + join(ignored, ", "));
 }

@@ -1,11 +1,12 @@
 // Where the time of a run went.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 #include <unordered_map>
 #include <vector>
+
+#include "base/platform.h"
 
 namespace oarlock {
 
@@ -38,11 +39,10 @@ std::string to_text(const Profile& profile);
 
 class Stopwatch {
  public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  double seconds() const { return clock_seconds() - start_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
+  double start_ = clock_seconds();
 };
 
 }  // namespace oarlock

@@ -85,6 +85,8 @@ Context::~Context() {
 
 int Context::threads() const { return executor_->workspace.threads; }
 
+bool Context::is_profiling() const { return executor_->workspace.profile != nullptr; }
+
 void Context::run(std::span<const LodTensor> inputs, std::vector<LodTensor>& outputs) {
   outputs.clear();
   const std::vector<Port>& ports = model_->inputs();

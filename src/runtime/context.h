@@ -35,6 +35,7 @@ class Context {
 
   const std::shared_ptr<const Model>& model() const { return model_; }
   int threads() const;
+  bool is_profiling() const;
 
   // `inputs` are in the model's order; they may be borrowed, and are only read. Their number, types and LoD
   // are checked here. `outputs` is cleared first, so that its memory serves again, and then holds tensors
