@@ -191,8 +191,11 @@ std::filesystem::path ModelEditor::save(std::span<const Splice> splices,
 
   const bool is_prefix = program_file_.extension() == ".pdmodel" || program_file_.extension() == ".json";
   const std::string prefix = (folder / (is_prefix ? program_file_.stem() : "model")).string();
+  const bool is_json = file_kind(bytes_) == FileKind::kJson;
+  const std::string path = prefix + (is_json ? ".json" : ".pdmodel");
+  const std::string twin = prefix + (is_json ? ".pdmodel" : ".json");
+  require(!is_file(twin), "{} reads the weights that would be replaced; choose another folder", twin);
   write_whole_file(prefix + ".pdiparams", weights);
-  const std::string path = prefix + (file_kind(bytes_) == FileKind::kJson ? ".json" : ".pdmodel");
   write_whole_file(path, model.bytes);
   return path;
 }

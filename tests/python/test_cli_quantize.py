@@ -168,6 +168,9 @@ def test_replaces_only_a_quantised_model_and_only_whole(tmp_path):
     assert "cannot be written" in on_a_full_disk(*arguments, "int8")
     assert contents(tmp_path / "int8") == before
 
+    (tmp_path / "int8/inference.json").rename("int8/inference.pdmodel")
+    assert "reads the weights that would be replaced" in oarlock_command(*arguments, "int8", status=1).stderr
+
 
 def test_explains_what_cannot_be_quantised(tmp_path):
     def complaint(model, *flags, samples="samples", output="out"):
