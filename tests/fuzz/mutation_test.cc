@@ -15,7 +15,7 @@ namespace {
 std::string running;
 
 // A crash or a hang names its trial, which `fuzz_model FILE` runs again.
-std::string run(const std::string& line) {
+std::string run(const std::string& line, double seconds = kShortTimeLimit) {
   constexpr unsigned kHangSeconds = 300;
   running = format("\nthe trial was: {}\n", line);
   for (const int fatal : {SIGABRT, SIGALRM, SIGBUS, SIGFPE, SIGSEGV}) {
@@ -27,7 +27,7 @@ std::string run(const std::string& line) {
   }
   alarm(kHangSeconds);
   std::string refusal = "threw";
-  EXPECT_NO_THROW(refusal = Trial(line).run()) << line;
+  EXPECT_NO_THROW(refusal = Trial(line).run(seconds)) << line;
   alarm(0);
   return refusal;
 }
@@ -38,7 +38,9 @@ TEST(Findings, GiveAResultOrTheirError) {
   for (std::string line; std::getline(file, line);) {
     if (line.empty() || line.starts_with('#')) continue;
     const size_t arrow = line.find(" => ");
-    const std::string refusal = run(line.substr(0, arrow));
+    // On a busy machine, a short limit might come before the outcome that is expected.
+    const std::string refusal =
+        run(line.substr(0, arrow), line.ends_with("time limit") ? kShortTimeLimit : 0);
     if (arrow == std::string::npos) {
       EXPECT_EQ(refusal, "") << line;
     } else {

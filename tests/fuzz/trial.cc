@@ -9,7 +9,7 @@ namespace oarlock::fuzz {
 namespace {
 
 // Small, so that trials are quick.
-constexpr RunLimits kLimits{.bytes = 4 << 20, .seconds = 0.05};
+constexpr int64_t kMemoryLimit = 4 << 20;
 
 template <class Number>
 Number number(const std::string& word) {
@@ -275,7 +275,8 @@ std::vector<VariableId> Trial::in_scope(const Operation& operation) const {
   return ids;
 }
 
-std::string Trial::run() const {
+std::string Trial::run(double seconds) const {
+  const RunLimits limits{kMemoryLimit, seconds};
   // A weight keeps its packed forms, and each trial must make its own.
   Program program = edited_.program;
   for (Variable& variable : program.variables) {
@@ -285,10 +286,10 @@ std::string Trial::run() const {
     std::shared_ptr<const Model> model;
     {
       Cancellation unused;
-      const RunGuard guard(kLimits, unused);
+      const RunGuard guard(limits, unused);
       model = std::make_shared<Model>(std::move(program), options_);
     }
-    Context context(model, {.threads = threads_, .limits = kLimits});
+    Context context(model, {.threads = threads_, .limits = limits});
     try {
       if (has_edited_inputs_) run_once(context, edited_.program, valid_inputs_);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)

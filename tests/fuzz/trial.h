@@ -29,6 +29,8 @@ namespace oarlock::fuzz {
 
 std::vector<std::string> split(std::string_view text, char separator);
 
+inline constexpr double kShortTimeLimit = 0.05;
+
 class Trial {
  public:
   // Throws an Error if an edit names something that is not there.
@@ -36,7 +38,7 @@ class Trial {
 
   // Loads the model, and runs it on the case's inputs and then on the edited ones. Returns the message of the
   // Error that refused them, or nothing. Any other exception, and any crash, is a fault.
-  std::string run() const;
+  std::string run(double seconds = kShortTimeLimit) const;
 
   Program& program() { return edited_.program; }
   const std::map<VariableId, LodTensor>& inputs() const { return edited_.inputs; }
