@@ -17,6 +17,7 @@ install(TARGETS oarlock_cli RUNTIME DESTINATION bin)
 install(TARGETS paddle_inference paddle_inference_static EXPORT OarlockTargets DESTINATION lib)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include PATTERN paddle EXCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/oarlock)
+oarlock_install_licences(share/doc/oarlock)
 
 # find_package(Oarlock) and pkg-config.
 install(EXPORT OarlockTargets NAMESPACE Oarlock:: DESTINATION lib/cmake/Oarlock)

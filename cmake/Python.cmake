@@ -26,6 +26,8 @@ endforeach()
 if(SKBUILD)
   install(TARGETS oarlock_python LIBRARY DESTINATION oarlock COMPONENT wheel)
   install(TARGETS oarlock_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  oarlock_licence(nanobind ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/*)
+  oarlock_install_licences(${SKBUILD_METADATA_DIR}/licenses COMPONENT wheel)
 endif()
 
 add_custom_target(oarlock_stub

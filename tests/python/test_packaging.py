@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 from api_support import BUILD, DENSE, ROOT, run
@@ -111,6 +112,11 @@ def test_the_library_exports_only_the_api_and_needs_only_the_runtimes(prefix):
 
 def test_the_installed_command_runs(prefix):
     assert run(prefix / "bin" / "oarlock", "--version").stdout.startswith("oarlock 0.")
+
+
+@pytest.mark.skipif(not Path("/usr/share/doc/libfmt-dev/copyright").exists(), reason="needs Debian's fmt")
+def test_the_licences_of_the_libraries_are_installed(prefix):
+    assert "Permission is hereby granted" in (prefix / "share/doc/oarlock/fmt/copyright").read_text()
 
 
 def test_cpack_makes_an_archive_with_its_links(tmp_path):
