@@ -120,7 +120,8 @@ TEST(Simplify, FactorsAGateWithAShortcut) {
 
 TEST(Simplify, TakesTheWidthOfASentenceAsChannels) {
   const auto function = [](Sketch& sketch, const Value& x) {
-    return conv(reshape(x, {2, 33, 40, 1}), sketch.weight({32, 1, 3, 40}, 120), {{3, 1, 1, 1, 0}, {40}}, 1);
+    return conv(reshape(x, {x.dim(0), x.dim(1), 40, 1}), sketch.weight({32, 1, 3, 40}, 120),
+                {{3, 1, 1, 1, 0}, {40}}, 1);
   };
   EXPECT_THAT(compile({2, 33, 40, 1}, function, kWinogradSum).steps, ElementsAre("winograd"));
 }
