@@ -85,6 +85,19 @@ TEST(CpuMap, FusesBroadcastsViewsMasksAndCasts) {
   });
 }
 
+TEST(CpuMap, MultipliesByASigmoidThatMayHaveOtherReaders) {
+  expect_on_random_graphs(30, kFewRoundings, [](Sketch& sketch) -> Values {
+    Random& random = sketch.choices;
+    const bool specials = random.one_in(2);
+    const Value x = sketch.coarse_input(random_shape(sketch, random.between(0, 4)), specials);
+    const Value gate = map(ScalarOp::kSigmoid, {x * 3});
+    const Value factor =
+        random.pick({x, gate, map(ScalarOp::kSigmoid, {-x}), random_operand(sketch, x, specials)});
+    const Value product = random.one_in(2) ? factor * gate : gate * factor;
+    return {random.one_in(3) ? product + gate : product};
+  });
+}
+
 DType random_type(Random& random) {
   using enum DType;
   return random.pick({kBool, kUInt8, kInt16, kInt32, kInt32, kInt64, kInt64, kFloat32, kFloat64, kFloat64});

@@ -10,8 +10,11 @@ namespace {
 template <class Body>
 OARLOCK_INLINE void for_each_vector(int64_t count, const Body& body) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) body(i, kLanes);
-  if (i < count) body(i, count - i);
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    body(i, kLanes);
+    body(i + kLanes, kLanes);
+  }
+  for (; i < count; i += kLanes) body(i, count - i);
 }
 
 Vec truth(hn::Mask<Tag> mask) { return hn::IfThenElseZero(mask, splat(1)); }
@@ -64,6 +67,7 @@ void map(VectorOp op, const float* a, const float* b, const float* /*c*/, float*
     case VectorOp::kDivide: return binary([](Vec x, Vec y) { return x / y; });
     case VectorOp::kMin: return binary([](Vec x, Vec y) { return minimum(x, y); });
     case VectorOp::kMax: return binary([](Vec x, Vec y) { return maximum(x, y); });
+    case VectorOp::kGate: return binary([](Vec x, Vec y) { return gated(x, y); });
     case VectorOp::kLeaky: return binary([](Vec x, Vec y) { return leaky(x, y); });
     default: return;
       // clang-format on

@@ -215,6 +215,7 @@ enum class VectorOp : uint8_t {
   kDivide,
   kMin,
   kMax,
+  kGate,  // a * sigmoid(b)
   kLeaky,
   // Kernels::map ends here. The rest have only a MapLoop.
   kExpm1,

@@ -14,20 +14,32 @@ OARLOCK_INLINE Vec polynomial(Vec x, const float (&coefficients)[kCount]) {
   return sum;
 }
 
+// Adding 1.5 * 2^23 rounds to a whole number n, and this leaves n + 127 in the low bits.
+constexpr float kShifter = 0x1.8p23f + 127;
+
+// 2^n from such a sum. It is 0 for n = -127, and infinite for 128.
+OARLOCK_INLINE Vec whole_power(Vec shifted) {
+  return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
+}
+
+// 2^r for |r| <= 1/2. A minimax fit, within 1e-7 of the value.
+OARLOCK_INLINE Vec fractional_power(Vec r) {
+  return polynomial(r, {1.f, 0.693146978f, 0.24022242f, 0.0555073376f, 0.009671518f, 0.00132647425f});
+}
+
+constexpr float kLog2E = 1.442695041f;
+
 // e^x = power * (1 + rest), for x in [-87, 88]
 struct SplitExp {
   Vec power, rest;
 };
 
 OARLOCK_INLINE SplitExp split_exp(Vec x) {
-  // Adding 1.5 * 2^23 rounds to a whole number n, and leaves n + 127 in the low bits.
-  const Vec shifter = splat(0x1.8p23f + 127);
-  const Vec shifted = hn::MulAdd(x, splat(1.442695041f), shifter);
-  const Vec n = shifted - shifter;
+  const Vec shifted = hn::MulAdd(x, splat(kLog2E), splat(kShifter));
+  const Vec n = shifted - splat(kShifter);
   const Vec r = hn::MulAdd(n, splat(2.12194440e-4f), hn::MulAdd(n, splat(-0.693359375f), x));
-  const Vec power = hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
   // A least-squares fit of (e^r - 1 - r) / r^2 at Chebyshev's nodes on |r| <= ln(2) / 2.
-  return {power,
+  return {whole_power(shifted),
           hn::MulAdd(
               r * r,
               polynomial(r, {0.500000001f, 0.166665766f, 0.0416664642f, 0.00836323538f, 0.00139337332f}), r)};
@@ -46,10 +58,15 @@ OARLOCK_INLINE Vec exp(Vec x) {
   return exp_in_range(inside) * exp_in_range(clamp(x - inside, -87, 88));
 }
 
-OARLOCK_INLINE Vec sigmoid(Vec x) {
-  const Vec result = splat(1) / (splat(1) + exp_in_range(clamp(hn::Neg(x), -87, 88)));
-  return hn::IfThenZeroElse(hn::Lt(x, splat(-88)), result);
+// x * sigmoid(gate) = x / (1 + e^-gate)
+OARLOCK_INLINE Vec gated(Vec x, Vec gate) {
+  const Vec inside = clamp(gate, -88.7f, 87);
+  const Vec shifted = hn::MulAdd(inside, splat(-kLog2E), splat(kShifter));
+  const Vec r = hn::MulSub(inside, splat(-kLog2E), shifted - splat(kShifter));
+  return x / hn::MulAdd(whole_power(shifted), fractional_power(r), splat(1));
 }
+
+OARLOCK_INLINE Vec sigmoid(Vec x) { return gated(splat(1), x); }
 
 // With the subtraction done where it loses nothing.
 OARLOCK_INLINE Vec expm1_in_range(Vec x) {
@@ -57,10 +74,13 @@ OARLOCK_INLINE Vec expm1_in_range(Vec x) {
   return hn::MulAdd(e.power, e.rest, e.power - splat(1));
 }
 
-// (e^2x - 1) / (e^2x + 1)
+// A minimax fit up to 9, where the true value rounds to 1. By 9.5 the fit has passed 1.
 OARLOCK_INLINE Vec tanh(Vec x) {
-  const Vec less_one = expm1_in_range(clamp(x + x, -20, 20));
-  return less_one / (less_one + splat(2));
+  const Vec inside = clamp(x, -9.5f, 9.5f);
+  const Vec square = inside * inside;
+  const Vec above = polynomial(square, {1.f, 0.133839771f, 0.00349899218f, 2.06611967e-05f, 1.34197311e-08f});
+  const Vec below = polynomial(square, {1.f, 0.46717298f, 0.025890192f, 0.000329103204f, 7.80469236e-07f});
+  return clamp(inside * above / below, -1, 1);
 }
 
 // 1 - erf(x) for x >= 0: formula 7.1.26 of Abramowitz and Stegun.
@@ -79,7 +99,15 @@ OARLOCK_INLINE Vec erf(Vec x) {
 }
 
 OARLOCK_INLINE Vec gelu(Vec x) {
-  const Vec tail = splat(0.5f) * erfc_of_magnitude(hn::Abs(x) * splat(0.707106781f));
+  // A minimax fit of the binary logarithm of the normal distribution's tail, which at the limit reaches -127.
+  // Its even and odd terms are summed apart, since one long chain would leave the processor waiting.
+  const Vec magnitude = at_most(hn::Abs(x), splat(10.265f));
+  const Vec square = magnitude * magnitude;
+  const Vec exponent = hn::MulAdd(
+      magnitude, polynomial(square, {-1.15110698f, -0.0525623128f, -0.000221147022f, 3.14600293e-05f}),
+      polynomial(square, {-1.f, -0.459189036f, 0.00716723922f, -0.000149788402f, -2.15616747e-06f}));
+  const Vec shifted = exponent + splat(kShifter);
+  const Vec tail = whole_power(shifted) * fractional_power(exponent - (shifted - splat(kShifter)));
   return x * hn::IfThenElse(hn::Lt(x, zero()), tail, splat(1) - tail);
 }
 

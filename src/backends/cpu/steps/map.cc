@@ -36,6 +36,7 @@ struct Instruction {
   std::optional<VectorOp> op;
   MapLoop loop = nullptr;
   std::array<size_t, 3> registers{};
+  bool is_merged = false;  // Into its reader.
 
   static std::optional<Instruction> of(const Kernels& kernels, const Node& node) {
     const ScalarOp op = node.as<core::Map>()->op;
@@ -70,6 +71,26 @@ struct Instruction {
     }
   }
 };
+
+// a * sigmoid(b) is one instruction, in half the time of the two, if nothing else reads the sigmoid.
+void merge_gates(std::vector<Instruction>& instructions, size_t operands) {
+  const auto readers = [&](size_t place) {
+    int64_t count = 0;
+    for (const Instruction& each : instructions) count += std::ranges::count(each.registers, place);
+    return count;
+  };
+  for (Instruction& product : instructions) {
+    for (const int side : {0, 1}) {
+      const size_t place = product.registers[side];
+      if (product.op != VectorOp::kMultiply || place < operands) continue;
+      Instruction& gate = instructions[place - operands];
+      if (gate.op != VectorOp::kSigmoid || readers(place) > 1) continue;
+      product.op = VectorOp::kGate;
+      product.registers = {product.registers[1 - side], gate.registers[0]};
+      gate.is_merged = true;
+    }
+  }
+}
 
 struct Expression {
   std::vector<Instruction> instructions;
@@ -131,7 +152,8 @@ class Sweep {
           buffer =
               static_cast<std::byte*>(output) + ((plane * rows_ + row) * columns_ + column) * sizes[next];
         const auto& [a, b, c] = instruction.registers;
-        instruction.run(kernels_, registers[a], registers[b], registers[c], buffer, rows * columns);
+        if (!instruction.is_merged)
+          instruction.run(kernels_, registers[a], registers[b], registers[c], buffer, rows * columns);
         registers[next] = buffer;
         if (next + 1 < sizes.size()) buffer += sizes[next++] * kBlock;
       }
@@ -196,6 +218,7 @@ class MapStep final : public Step {
       if (instruction.may_fail() && !may_fail_) origin = member->origin;
       may_fail_ = may_fail_ || instruction.may_fail();
     }
+    merge_gates(expression_.instructions, operands_.size());
     kernel = join(names, "+");
     const ViewedValue& first = operands_.front();
     works_in_place = first.source.is(first.value) && first.value.dtype() == outputs[0].dtype() &&
