@@ -64,7 +64,7 @@ Value polygamma(const Op& op) {
   // The series takes a step for each unit below zero.
   static constexpr double kLowest = -1000;
   const double order = op.number("n");
-  require(order >= 0, "the order n={} is negative", order);
+  require(order >= 0 && order <= INT32_MAX, "the order n={} is not from 0 to {}", order, INT32_MAX);
   return each("polygamma", op.input("x"), [order](double x) {
     if (x < kLowest) unsupported("{} is below {}, the lowest argument of polygamma", x, kLowest);
     return special::polygamma(order, x);
