@@ -5,20 +5,17 @@
 namespace oarlock {
 
 int64_t element_count(std::span<const int64_t> shape) {
-  // The other extents of an empty tensor are checked too, since strides multiply them.
+  // No machine holds so many, and element sizes and rounding then cannot overflow. The other extents of an
+  // empty tensor count too, since strides multiply them.
+  constexpr int64_t kMaxElements = int64_t{1} << 48;
   int64_t count = 1;
   bool empty = false;
   for (const int64_t extent : shape) {
     if (extent < 0) fail("the shape {} has a negative extent", Shape(shape.begin(), shape.end()));
     empty |= extent == 0;
-    if (__builtin_mul_overflow(count, std::max<int64_t>(extent, 1), &count)) {
-      fail("the shape {} has more elements than 64 bits can count", Shape(shape.begin(), shape.end()));
-    }
+    if (__builtin_mul_overflow(count, std::max<int64_t>(extent, 1), &count) || count > kMaxElements)
+      fail("the extents of the shape {} multiply to more than 2^48", Shape(shape.begin(), shape.end()));
   }
-  // No memory bounds an empty tensor, and its extents get multiplied by element sizes and by other extents.
-  constexpr int64_t kMaxEmptyProduct = int64_t{1} << 48;
-  if (empty && count > kMaxEmptyProduct)
-    fail("the shape {} is empty, but its other extents are too large", Shape(shape.begin(), shape.end()));
   return empty ? 0 : count;
 }
 

@@ -50,24 +50,46 @@ TEST(Findings, GiveAResultOrTheirError) {
 }
 
 TEST(Mutations, GiveAResultOrAnError) {
-  constexpr int kChains = 4;
-  constexpr int kEditsInAChain = 3;
+  const bool is_long = std::getenv("OARLOCK_MANY_MUTATIONS") != nullptr;
+  const int chains = is_long ? 40 : 4;
+  const int edits_in_a_chain = is_long ? 6 : 3;
   int64_t results = 0;
   int64_t refusals = 0;
   for (const std::string& name : case_names()) {
     // Each case has its own seeds, so that a new case changes few of the others' trials.
     uint64_t seed = std::hash<std::string>()(name);
-    for (int chain = 0; chain < kChains; ++chain) {
+    for (int chain = 0; chain < chains; ++chain) {
       std::string line = name;
-      for (int edit = 0; edit < kEditsInAChain; ++edit) {
-        line = mutate(line, seed++);
-        ++(run(line).empty() ? results : refusals);
+      for (int edit = 0; edit < edits_in_a_chain; ++edit) {
+        // An edit that is refused would hide every later one.
+        const std::string edited = mutate(line, seed++);
+        const bool runs = run(edited).empty();
+        ++(runs ? results : refusals);
+        if (runs || edit % 3 == 0) line = edited;
       }
     }
   }
   // Otherwise the edits are too wild to reach the kernels, or too mild to reach the checks.
   EXPECT_GT(results, refusals / 4);
   EXPECT_GT(refusals, results / 4);
+}
+
+// Such a tensor takes no memory, so no limit keeps a loop from walking its other axes.
+TEST(Mutations, ThatEmptyOneAxisAndEnlargeAnotherGiveAResultOrAnError) {
+  for (const std::string& name : case_names()) {
+    Trial trial(name);
+    const std::vector<VariableId> sources = trial.sources();
+    if (sources.empty()) continue;
+    const Shape shape = trial.tensor_of(sources[0]).shape();
+    for (size_t pair = 0; pair < shape.size() * shape.size(); ++pair) {
+      Shape edited = shape;
+      edited[pair / shape.size()] = int64_t{1} << 36;
+      edited[pair % shape.size()] = 0;
+      std::string line = format("{}; shape {}", name, trial.program().variables[sources[0]].name);
+      for (const int64_t extent : edited) line += " " + to_text(extent);
+      run(line);
+    }
+  }
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ void compute(const core::Pool& op, const Call& call) {
   output.for_each_pixel([&](int64_t n, int64_t row, int64_t column, double* result) {
     for (int64_t c = 0; c < output.channels; ++c) {
       double total = largest ? -FLT_MAX : 0;
-      for (int64_t y = rows[row].begin; y < rows[row].end; ++y) {
+      for (int64_t y = rows[row].begin; y < rows[row].end && input.width > 0; ++y) {
         for (int64_t x = columns[column].begin; x < columns[column].end; ++x) {
           total = combined(largest ? Combine::kMax : Combine::kSum, total, input.pixel(n, y, x)[c]);
         }

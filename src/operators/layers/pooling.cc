@@ -105,6 +105,7 @@ void find_maxima(const Tensor& x, const VolumeSpans& spans, T* maxima, int32_t* 
   const auto search = [&](const T* volume, const PoolSpan& layers, const PoolSpan& rows,
                           const PoolSpan& columns) {
     std::pair<T, int64_t> best{std::numeric_limits<float>::lowest(), -1};
+    if (volume_size == 0) return best;  // Its other extents may be too large to walk.
     for (int64_t layer = layers.begin; layer < layers.end; ++layer) {
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         const int64_t first = (layer * height + row) * width;

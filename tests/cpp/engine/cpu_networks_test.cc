@@ -320,8 +320,8 @@ TEST(CpuConvolution, Transposed) {
     const Window window{random_window(random, !plain), random_window(random, !plain)};
     const int64_t groups = plain ? 1 : 2;
     const int64_t channels = groups * random.between(1, 5);
-    const Value x = sketch.input(
-        {sketch.data.between(1, 2), sketch.data.between(1, 3), sketch.data.between(1, 7), channels});
+    const Value x = sketch.input({sketch.data.between(1, 2), sketch.data.between(plain ? 0 : 1, 3),
+                                  sketch.data.between(plain ? 0 : 1, 7), channels});
     Dims size;
     for (const WindowAxis& axis : window) {
       const Dim whole = (x.dim(std::ssize(size) + 1) - 1) * axis.stride + axis.span();

@@ -97,7 +97,7 @@ class ConvTransposeStep final : public FusedStep {
     const PaddedLines lines({down, across}, positions, input[3], 1);
     const int64_t cropped = left % stride * output[3];
     const int64_t wide_row = checked_multiply(positions, panels.columns);
-    const int64_t phase_rows = band_for_product({1, input[1], positions}, panels);
+    const int64_t phase_rows = band_for_product({1, std::max<int64_t>(input[1], 1), positions}, panels);
     int64_t product_scratch = 0;
     for (const ProductWeights& phase : weights_)
       product_scratch = std::max(product_scratch, phase.scratch(checked_multiply(phase_rows, positions)));

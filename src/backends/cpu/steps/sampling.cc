@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "backends/cpu/steps/steps.h"
+#include "base/blocks.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -22,6 +23,7 @@ class PoolStep final : public Step {
     const Shape& output = binding.outputs[0];
     const std::vector<PoolSpan> down = pool_spans(pool_, 0, input[1], output[1], binding.extents);
     const std::vector<PoolSpan> across = pool_spans(pool_, 1, input[2], output[2], binding.extents);
+    require_room(output[2] * output[3], sizeof(float));
     // Paddle's search starts from the lowest float, so a window of only -infinity gives that.
     const std::vector<float> lowest(pool_.kind == PoolKind::kMax ? output[2] * output[3] : 0, -FLT_MAX);
     return RowJob{.scratch = input[2] * input[3],
@@ -42,8 +44,8 @@ class PoolStep final : public Step {
                 int64_t channels) const {
     const bool largest = pool_.kind == PoolKind::kMax;
     const Rows& input = band.inputs[0];
-    const float* combined = rows.begin < rows.end ? input[rows.begin] : nullptr;
-    for (int64_t y = rows.begin + 1; y < rows.end; ++y) {
+    const float* combined = rows.begin < rows.end && input.row_size > 0 ? input[rows.begin] : nullptr;
+    for (int64_t y = rows.begin + 1; combined != nullptr && y < rows.end; ++y) {
       kernels.map(largest ? VectorOp::kMax : VectorOp::kAdd, combined, input[y], nullptr, band.scratch,
                   input.row_size);
       combined = band.scratch;
