@@ -69,6 +69,7 @@ Window read_window(const Op& op, const Dims& extents, const Shape& kernel) {
   Window window;
   for (size_t i = 0; i < count; ++i) {
     WindowAxis axis{kernel[i], strides[i], dilations[i]};
+    require(axis.size > 0, "the kernel {} must be positive", kernel);
     require(axis.stride > 0, "strides={} must be positive", strides);
     if (algorithm == kExplicit) {
       axis.before = paddings[two_sided ? 2 * i : i];
