@@ -21,7 +21,7 @@ def ones(*shape, dtype="float32"):
         ("expand_by_tensor", "does not broadcast", {"Shape": [3, 3]}),
         ("expand_by_tensor", "does not broadcast", {"Shape": [-2, 2]}),
         ("tile_by_tensor", "must not be negative", {"RepeatTimes": [1, -1, 1]}),
-        ("tile_by_tensor", "64 bits", {"RepeatTimes": [HUGE] * 3}),
+        ("tile_by_tensor", "multiply to more than", {"RepeatTimes": [HUGE] * 3}),
         ("repeat_by_tensor", "-1 times", {"RepeatsTensor": [1, -1, 1]}),
         ("repeat_by_tensor", "2 counts", {"RepeatsTensor": [1, 1]}),
         ("concat_by_tensor", "cannot be joined", {"AxisTensor": [0]}),

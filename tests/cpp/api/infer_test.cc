@@ -165,7 +165,7 @@ TEST_F(Infer, MisuseIsExplainedAndTheNextRunWorks) {
   EXPECT_THAT(error_of([&] { x->CopyFromCpu<float>(nullptr); }), HasSubstr("null"));
   EXPECT_THAT(error_of([&] { x->mutable_data<float>(PlaceType::kGPU); }), HasSubstr("kCPU"));
 
-  x->Reshape({1 << 30, 1 << 20});
+  x->Reshape({1 << 30, 1 << 17});
   EXPECT_THAT(error_of([&] { x->mutable_data<float>(PlaceType::kCPU); }), HasSubstr("no room"));
   EXPECT_THAT(error_of([&] { predictor->Run(); }), HasSubstr("\"x\" has no data"));
   EXPECT_THAT(error_of([&] { read(*sum); }), HasSubstr("needs a run that succeeds"));

@@ -154,7 +154,7 @@ TEST(LegacyPrograms, LimitsAreEnforced) {
   while (operators.size() < 4'000'000) operators += operators;
   EXPECT_THAT(buffer_error(block(operators)), HasSubstr("1000001 operators"));
 
-  const Shape huge{1 << 30, 1 << 20};
+  const Shape huge{1 << 30, 1 << 17};
   EXPECT_THAT(buffer_error(block(var("w", huge, true) + fetch("w")), record(DType::kFloat32, huge, "")),
               HasSubstr("cut short"));
 }
