@@ -228,12 +228,17 @@ bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   return pthread_atfork(before, in_parent, in_child) == 0;
 }
 
-void block_signals() {
+std::thread thread_without_signals(std::function<void()> body) {
   sigset_t signals;
   sigfillset(&signals);
   // Crash reporters and profilers need these on the thread that caused them.
   for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) sigdelset(&signals, own);
-  pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+  // A new thread inherits its maker's mask.
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &signals, &before);
+  const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+  const std::unique_ptr<sigset_t, decltype(restore)> restorer(&before);
+  return std::thread(std::move(body));
 }
 
 double clock_seconds() { return seconds_on(CLOCK_MONOTONIC); }

@@ -4,7 +4,9 @@
 #include <cfenv>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace oarlock {
@@ -51,8 +53,8 @@ void trim_heap();
 bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 inline void on_fork_in_child(void (*handler)()) { on_fork(nullptr, nullptr, handler); }
 
-// Leaves the process's signals to its other threads.
-void block_signals();
+// A thread that from its very start leaves the process's signals to the others.
+std::thread thread_without_signals(std::function<void()> body);
 
 // One steady clock. The coarse reading is several times cheaper, and a few milliseconds behind at most.
 double clock_seconds();

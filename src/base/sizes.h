@@ -36,7 +36,7 @@ constexpr int64_t floor_div(int64_t a, int64_t b) {
   return a / b - static_cast<int64_t>(a % b != 0 && (a < 0) != (b < 0));
 }
 
-// Refuses a negative extent or a product past 64 bits.
+// Refuses a negative extent or a product past 2^48.
 int64_t element_count(std::span<const int64_t> shape);
 
 // Row-major, in elements.

@@ -77,7 +77,6 @@ class alignas(64) Worker {
   }
 
   [[noreturn]] void serve() {
-    block_signals();
     const auto offered = [&] { return state_.load() == kOffered; };
     while (true) {
       if (!spin_until(offered)) {
@@ -136,7 +135,7 @@ class Pool {
     const std::lock_guard lock(mutex_);
     try {
       for (; started_ <= index; ++started_)
-        std::thread([worker = &workers_[started_]] { worker->serve(); }).detach();
+        thread_without_signals([worker = &workers_[started_]] { worker->serve(); }).detach();
     } catch (const std::exception&) {
       return false;  // The caller does the work of a thread that the system refused.
     }

@@ -28,7 +28,7 @@ class Queue {
     if (is_exiting) return;
     if (!is_working_) {
       if (worker_.joinable()) worker_.join();
-      worker_ = std::thread([this] {
+      worker_ = thread_without_signals([this] {
         while (const std::function<void()> next = take()) next();
       });
       is_working_ = true;
